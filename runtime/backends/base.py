@@ -1,0 +1,53 @@
+"""The contract between `Analyzer` and whatever runs the network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from runtime.errors import BackendError
+from runtime.film import Film
+from runtime.geometry import Array, Box
+from runtime.model_info import ModelInfo
+from runtime.preprocess import preprocess
+
+INPUT_NAME, OUTPUT_NAME = "image", "candidates"  # of every graph and engine
+
+# Runs the network on one box of the open film, and returns the rows of `runtime.candidates`.
+Look = Callable[[Box], Array]
+
+
+class Backend(ABC):
+    """Safe to call from many threads."""
+
+    info: ModelInfo
+    name: str  # the library and the device that really run the network
+
+    @abstractmethod
+    def open(self, film: Film) -> AbstractContextManager[Look]:
+        """Make the film ready to be looked at, once or several times."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free all that the back end holds."""
+
+
+class HostBackend(Backend):
+    """A back end whose input is preprocessed on the CPU."""
+
+    @abstractmethod
+    def run(self, image: Array) -> Array:
+        """A (1, 1, H, W) float32 image to candidate rows."""
+
+    @contextmanager
+    def open(self, film: Film) -> Iterator[Look]:
+        if not film.on_host:
+            raise BackendError(
+                f"The film is in GPU memory and {self.name} reads host memory; open an engine "
+                "or pass device='cuda'."
+            )
+
+        def look(box: Box) -> Array:
+            image = preprocess(film.pixels, box, self.info.input_size, film.inverted)
+            return self.run(image[None, None])
+
+        yield look

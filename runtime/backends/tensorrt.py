@@ -1,0 +1,90 @@
+"""TensorRT and TensorRT-RTX engines."""
+
+import importlib
+import platform
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from runtime.backends.base import INPUT_NAME, OUTPUT_NAME
+from runtime.backends.cuda import CudaBackend
+from runtime.backends.engine_file import EngineFile, Target, refusal
+from runtime.errors import BackendError
+from runtime.model_info import ModelInfo
+
+FLAVOURS = ("tensorrt", "tensorrt_rtx")  # in order of preference
+OLDEST = {"tensorrt": (10, 3), "tensorrt_rtx": (1, 2)}
+
+
+def import_tensorrt(flavours: tuple[str, ...] = FLAVOURS) -> Any:
+    for flavour in flavours:
+        try:
+            trt = importlib.import_module(flavour)
+        except ImportError:
+            continue
+        if tuple(map(int, trt.__version__.split(".")[:2])) < OLDEST[flavour]:
+            oldest = ".".join(map(str, OLDEST[flavour]))
+            raise BackendError(f"{flavour} is {trt.__version__}; vldet needs {oldest} or later.")
+        return trt
+    raise BackendError(
+        f"{' or '.join(flavours)} is not installed; on Jetson use JetPack's TensorRT, and "
+        "elsewhere install vldet's `tensorrt` or `rtx` extra."
+    )
+
+
+@cache  # TensorRT keeps the first logger that it is given for the life of the process
+def logger_of(trt: Any) -> Any:
+    """A logger that prints nothing, and keeps the last error for our own messages."""
+
+    class LastError(trt.ILogger):  # type: ignore[misc]
+        message = "it gave no reason"
+
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.Severity.ERROR):
+                self.message = message
+
+    return LastError()
+
+
+def target_of(trt: Any, architecture: int | None) -> Target:
+    return Target(trt.__name__, trt.__version__, architecture, platform.machine())
+
+
+class TensorRTBackend(CudaBackend):
+    def __init__(self, path: Path):
+        self._path = path
+        self._file = EngineFile.read(path)
+        try:
+            self._trt = import_tensorrt((self._file.target.flavour,))
+        except BackendError as error:
+            raise refusal(path, f"needs {self._file.target}, which is not installed") from error
+        super().__init__(primary_context=False)
+        self.name = f"{self._trt.__name__} {self._trt.__version__} on {self.gpu.name}"
+
+    def load_network(self) -> ModelInfo:
+        trt, built = self._trt, self._file.target
+        here = target_of(trt, self.gpu.architecture)
+        if not built.runs_on(here):
+            raise refusal(self._path, f"was built by {built}, and this is {here}")
+        self._runtime = trt.Runtime(logger_of(trt))
+        self._engine = self._runtime.deserialize_cuda_engine(self._file.plan)
+        if self._engine is None:
+            raise refusal(self._path, f"was refused by TensorRT ({logger_of(trt).message})")
+        self._execution = self._engine.create_execution_context()
+        self._require(self._execution is not None, "create an execution context")
+        return self._file.info
+
+    def bind_network(self) -> None:
+        for name, pointer in ((INPUT_NAME, self.image), (OUTPUT_NAME, self.rows)):
+            self._require(self._execution.set_tensor_address(name, pointer), f"bind {name}")
+
+    def enqueue_network(self) -> None:
+        self._require(self._execution.execute_async_v3(int(self.stream)), "run the engine")
+
+    def unload_network(self) -> None:
+        # In this order: each must outlive what it made.
+        self._execution = self._engine = self._runtime = None
+
+    def _require(self, succeeded: bool, action: str) -> None:
+        if not succeeded:
+            raise BackendError(f"TensorRT cannot {action}: {logger_of(self._trt).message}")

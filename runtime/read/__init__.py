@@ -1,0 +1,94 @@
+"""Turn whatever the caller holds into a `Film`. Each format's libraries load on first use."""
+
+import io
+import os
+import stat
+import sys
+from dataclasses import replace
+from numbers import Real
+from typing import Any, BinaryIO
+
+from runtime.errors import InputError
+from runtime.film import MOST_PIXEL_ASPECT, Film, Side, aspect_of
+from runtime.read.arrays import DeviceArray, grey_pixels
+
+Spacing = float | tuple[float, float]
+
+
+def read_film(
+    source: Any,
+    pixel_spacing: Spacing | None = None,
+    inverted: bool | None = None,
+    patient_left: Side | None = None,
+) -> Film:
+    """Read a path, bytes, an array or a pydicom Dataset. The keywords override its header."""
+    given: dict[str, Any] = {}
+    if pixel_spacing is not None:
+        given["pixel_aspect"] = spacing_aspect(pixel_spacing)
+    if inverted is not None:
+        if inverted not in (True, False):
+            raise InputError(f"inverted is {inverted!r}; expected True or False.")
+        given["inverted"] = bool(inverted)
+    if patient_left is not None:
+        if patient_left not in ("left", "right"):
+            raise InputError(f"patient_left is {patient_left!r}; expected 'left' or 'right'.")
+        given["patient_left"] = patient_left
+    return replace(_read(source), **given)
+
+
+def spacing_aspect(spacing: Spacing) -> float:
+    aspect = aspect_of((spacing, spacing) if isinstance(spacing, Real) else spacing)
+    if aspect is None:
+        raise InputError(
+            f"The pixel spacing is {spacing!r}; expected positive distances between rows and "
+            f"between columns, within {MOST_PIXEL_ASPECT:.0f} to 1 of each other."
+        )
+    return aspect
+
+
+def _read(source: Any) -> Film:
+    if isinstance(source, Film):
+        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _read_stream(io.BytesIO(source))
+    if isinstance(source, str | os.PathLike):
+        return _read_path(source)
+    if "pydicom" in sys.modules and isinstance(source, sys.modules["pydicom"].Dataset):
+        from runtime.read.dicom import read_dataset
+
+        return read_dataset(source)
+    if hasattr(source, "__cuda_array_interface__"):
+        return Film(DeviceArray.of(source))
+    if hasattr(source, "__array__"):
+        return Film(grey_pixels(source))
+    raise InputError(
+        f"A {type(source).__name__} is no film; pass a path, bytes, an array or a pydicom Dataset."
+    )
+
+
+def _read_path(path: str | os.PathLike[str]) -> Film:
+    if "\0" in os.fspath(path):
+        raise InputError("The path holds a null character; pass a file's content as bytes.")
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+            raise InputError("The path is a folder, pipe or device, not a file.")
+        with open(path, "rb") as file:
+            return _read_stream(file)
+    except OSError as error:
+        raise InputError(f"The file cannot be read: {error.strerror}.") from error
+
+
+def _read_stream(file: BinaryIO) -> Film:
+    start = file.read(132)
+    file.seek(0)
+    if not start:
+        raise InputError("The file is empty.")
+    # DICOM comes first, as its preamble may be a TIFF header. Some devices write no preamble.
+    if start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00"):
+        from runtime.read.dicom import read_dicom
+
+        return read_dicom(file)
+
+    from runtime.read.pictures import read_picture
+
+    return read_picture(file, start)

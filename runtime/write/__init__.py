@@ -1,0 +1,1 @@
+"""Outputs. Each module loads on first use."""
