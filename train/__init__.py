@@ -1,0 +1,1 @@
+"""Fit the S2D-VLI VLDet network."""

@@ -1,0 +1,111 @@
+"""python -m train --data DIR --preset edge|paper"""
+
+import argparse
+import sys
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from train.aasce import DataError, list_films, read_split, split_by_patient
+from train.checkpoint import Checkpoint
+from train.config import (
+    CORNER_FORMS,
+    INTERPOLATIONS,
+    LINE_SETS,
+    PRESETS,
+    NetworkConfig,
+    Recipe,
+)
+from train.dataset import load_examples, load_negatives
+from train.fit import Run
+from train.network import VLDet
+
+Settings = TypeVar("Settings", NetworkConfig, Recipe)
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    switch = argparse.BooleanOptionalAction
+    parser = argparse.ArgumentParser("python -m train", description="Fit the VLDet network.")
+    add = parser.add_argument
+    add("--data", type=Path, required=True, metavar="DIR", help="films in the AASCE layout")
+    add("--preset", choices=PRESETS, default="edge")
+    add("--out", type=Path, metavar="DIR", help="default: runs/PRESET; a run found there resumes")
+    add("--init", type=Path, metavar="FILE", help="a checkpoint to fine-tune")
+    add("--extra", type=Path, action="append", default=[], metavar="DIR",
+        help="more films in the same layout, never used for validation")  # fmt: skip
+    add("--negatives", type=Path, metavar="DIR", help="films that show no frontal spine")
+    add("--epochs", type=int)
+    add("--batch-size", type=int)
+    add("--learning-rate", type=float)
+    add("--seed", type=int)
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--mixed-precision", action=switch, default=True, help="bfloat16 (default: on)")
+    add("--pretrained", action=switch, default=True, help="ImageNet weights (default: on)")
+    add = parser.add_argument_group("the paper's variants").add_argument
+    add("--corners", choices=CORNER_FORMS)
+    add("--cpie", action=switch)
+    add("--avie", action=switch)
+    add("--vli", choices=LINE_SETS)
+    add("--interpolation", choices=INTERPOLATIONS)
+
+    options = parser.parse_args(argv)
+    for name in ("epochs", "batch_size", "learning_rate"):
+        if (value := getattr(options, name)) is not None and not value > 0:
+            parser.error(f"--{name.replace('_', '-')} must be above zero")
+    return options
+
+
+def with_options(settings: Settings, options: argparse.Namespace) -> Settings:
+    given = {field.name: getattr(options, field.name, None) for field in fields(settings)}
+    return replace(settings, **{name: value for name, value in given.items() if value is not None})
+
+
+def train(options: argparse.Namespace) -> None:
+    if options.device == "cuda" and not torch.cuda.is_available():
+        raise DataError("--device cuda was asked for, but PyTorch finds no CUDA device.")
+    config, recipe = PRESETS[options.preset]
+    if options.init:  # trained weights need only small steps
+        recipe = replace(recipe, epochs=30, learning_rate=recipe.learning_rate / 6)
+    recipe = with_options(recipe, options)
+    training, validation = split_by_patient(
+        read_split(options.data, "training"), recipe.validation_share
+    )
+    held_out = {film.patient for film in validation}
+    for folder in options.extra:
+        extra = read_split(folder, "training")
+        training += [film for film in extra if film.patient not in held_out and not film.is_leaked]
+
+    torch.manual_seed(recipe.seed)
+    if options.init:
+        start = Checkpoint.load(options.init)
+        if with_options(start.network.config, options) != start.network.config:
+            raise DataError(f"{options.init} is not the preset and variant that were asked for.")
+    else:
+        start = Checkpoint(VLDet(with_options(config, options), options.pretrained), {})
+
+    height = start.network.config.input_height
+    examples = load_examples(training, height)
+    print(
+        f"{len(examples)} training films ({len(training) - len(examples)} more have labels past "
+        f"repair), {len(validation)} validation films of {len(held_out)} patients."
+    )
+    if options.negatives:
+        examples += load_negatives(list_films(options.negatives), height)
+    out = options.out or Path("runs") / options.preset
+    Run(start, recipe, options.device, options.mixed_precision).fit(examples, validation, out)
+    print(f"The best checkpoint on validation is {out / 'best.safetensors'}.")
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        train(parse(argv))
+    except (DataError, OSError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,147 @@
+"""Augmentation: the paper's crop, expansion, contrast and brightness, and a stronger set."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from runtime.geometry import Array, centres
+
+Warp = Callable[[Array], Array]  # (..., 2) points to (..., 2) points
+GRID_STEP = 8  # the warp is smooth, so it is computed on a grid and interpolated
+
+
+def augment(
+    pixels: Array, landmarks: Array, size: tuple[int, int], strong: bool, rng: Generator
+) -> tuple[Array, Array, float]:
+    """A float32 image of `size`, its landmarks, and its pixels' height over their width."""
+    height, width = size
+    centre, extent = (_strong_view if strong else _paper_view)(pixels.shape, landmarks, size, rng)
+    mirrored = rng.random() < 0.5
+    turn = np.radians(rng.normal(0, 5)) if strong else 0.0
+    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    to_source = rotation * (extent / (width, height)) * (-1 if mirrored else 1, 1)
+    bend = _random_bend(landmarks, rng) if strong and rng.random() < 0.6 else np.zeros_like
+    middle = np.array([width, height]) / 2
+
+    # One spare grid point on each side keeps the interpolation linear up to the border.
+    grid = np.stack(
+        np.meshgrid(*((np.arange(-1, n // GRID_STEP + 1) + 0.5) * GRID_STEP for n in size[::-1])),
+        axis=-1,
+    )
+    straight = (grid - middle) @ to_source.T + centre
+    coarse = (straight + bend(straight) - 0.5).astype(np.float32)
+    source = cv2.resize(coarse, None, fx=GRID_STEP, fy=GRID_STEP)
+    source = source[GRID_STEP:-GRID_STEP, GRID_STEP:-GRID_STEP]
+    border = cv2.BORDER_REPLICATE if strong and rng.random() < 0.5 else cv2.BORDER_CONSTANT
+    fill = float(rng.choice([0, 0, 0, 255 * rng.random(), 255])) if strong else 0.0
+    image = cv2.remap(pixels, source, None, cv2.INTER_LINEAR, None, border, (fill,))  # type: ignore[call-overload]
+
+    moved = (_undo(bend, landmarks) - centre) @ np.linalg.inv(to_source).T + middle
+    if mirrored:
+        moved = moved[:, [1, 0, 3, 2]]
+    image = (_strong_tones if strong else _paper_tones)(image.astype(np.float32) / 255, rng)
+    return image, moved, float(extent[1] / height / (extent[0] / width))
+
+
+def _paper_view(
+    shape: tuple[int, ...], landmarks: Array, size: tuple[int, int], rng: Generator
+) -> tuple[Array, Array]:
+    """Centre and extent of a random crop or expansion."""
+    whole = np.array(shape[::-1], dtype=float)
+    extent = whole * rng.uniform(0.9, 1, 2) * (rng.uniform(1, 1.5) if rng.random() < 0.5 else 1)
+    return whole / 2 + (extent - whole) * rng.uniform(-0.5, 0.5, 2), extent
+
+
+def _strong_view(
+    shape: tuple[int, ...], landmarks: Array, size: tuple[int, int], rng: Generator
+) -> tuple[Array, Array]:
+    """Centre and extent of a tight, a loose or a partial view of the spine."""
+    low, high = landmarks.min(axis=(0, 1)), landmarks.max(axis=(0, 1))
+    span = high - low
+    kind = rng.random()
+    if kind < 0.07:
+        zoom = rng.uniform(0.4, 0.95)
+    elif kind < 0.25:
+        zoom = rng.uniform(1.3, 2.3)
+    else:
+        zoom = rng.uniform(1.0, 1.28)
+    view_height = zoom * span[1]
+    view_width = view_height * size[1] / size[0] * np.exp(rng.normal(0.03, 0.17))
+    extent = np.array([max(view_width, 1.25 * span[0] * min(zoom, 1)), view_height])
+    slack = (extent - span) * (rng.uniform(-0.25, 0.25), rng.uniform(-0.45, 0.45))
+    return (low + high) / 2 + slack, extent
+
+
+def _random_bend(landmarks: Array, rng: Generator) -> Warp:
+    """Displacements that add a wave to the spine, turning the vertebrae with it."""
+    middle = centres(landmarks)
+    span = np.ptp(middle[:, 1])
+    frequency = 2 * np.pi / (span * rng.uniform(0.6, 1.8))
+    slope, phase = rng.uniform(0, 0.22), rng.uniform(0, 2 * np.pi)
+    pitch_change, pitch_phase = rng.uniform(0, 0.1), rng.uniform(0, 2 * np.pi)
+    axis = np.polynomial.Polynomial.fit(middle[:, 1], middle[:, 0], 5)
+
+    def displacement(points: Array) -> Array:
+        x, y = points[..., 0], points[..., 1]
+        beside = x - axis(np.clip(y, middle[:, 1].min(), middle[:, 1].max()))
+        beside = 0.15 * span * np.tanh(beside / (0.15 * span))  # or far tissue would fold over
+        wave = frequency * y + phase
+        stretch = pitch_change / frequency * np.sin(frequency * y + pitch_phase)
+        return np.stack(
+            [slope / frequency * np.sin(wave), stretch - slope * np.cos(wave) * beside], axis=-1
+        )
+
+    return displacement
+
+
+def _undo(displacement: Warp, points: Array) -> Array:
+    """Solve p + displacement(p) = points, by fixed-point iteration."""
+    solution = points
+    for _ in range(8):
+        solution = points - displacement(solution)
+    return solution
+
+
+def _paper_tones(image: Array, rng: Generator) -> Array:
+    return np.asarray(np.clip(image * rng.uniform(0.5, 1.5) + rng.uniform(-0.125, 0.125), 0, 1))
+
+
+def _strong_tones(image: Array, rng: Generator) -> Array:
+    """Other detectors, other processing, uneven exposure and burned-in marks."""
+    height, width = image.shape
+    if rng.random() < 0.25:
+        equaliser = cv2.createCLAHE(rng.uniform(1, 4), (2, int(rng.integers(3, 9))))
+        image = equaliser.apply((image * 255).astype(np.uint8)).astype(np.float32) / 255
+    image = cv2.pow(image, float(np.exp(rng.normal(-0.05, 0.3))))
+    if rng.random() < 0.35:  # edge enhancement, as modern detectors apply it
+        reach = int(rng.integers(2, 16)) * 2 + 1
+        image += rng.uniform(0.3, 2.0) * (image - cv2.blur(image, (reach, reach)))
+    if rng.random() < 0.5:
+        image *= smooth_noise((height, width), (5, 3), rng) * 0.15 + 1
+    if rng.random() < 0.2:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.3))
+    if rng.random() < 0.3:
+        image += rng.standard_normal(image.shape, dtype=np.float32) * rng.uniform(0, 0.025)
+    if rng.random() < 0.3:  # a hidden stretch must be inferred from its neighbours
+        top, left = rng.integers(height), rng.integers(width)
+        patch = image[
+            top : top + rng.integers(8, height // 10), max(0, left - width // 3) : left + 8
+        ]
+        patch += rng.uniform(0.6, 1) * (patch.mean() - patch)
+    if rng.random() < 0.25:
+        mark = np.zeros(image.shape, np.uint8)
+        start, end = (tuple(map(int, rng.integers((width, height)))) for _ in range(2))
+        text = "".join(rng.choice(list("LRAP ERECT0123"), rng.integers(1, 6)))
+        cv2.putText(mark, text, start, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.3, 0.8), (1,), 1)
+        if rng.random() < 0.4:
+            cv2.line(mark, start, end, (1,), int(rng.integers(1, 4)))
+        image[mark > 0] = 1
+    return np.asarray(np.clip(image, 0, rng.uniform(0.85, 1.3)), dtype=np.float32)
+
+
+def smooth_noise(size: tuple[int, int], cells: tuple[int, int], rng: Generator) -> Array:
+    """Float32 noise of about unit spread, with `cells` (rows, columns) independent values."""
+    coarse = rng.standard_normal(cells, dtype=np.float32)
+    return cv2.resize(coarse, size[::-1], interpolation=cv2.INTER_CUBIC)

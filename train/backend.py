@@ -1,0 +1,26 @@
+"""The PyTorch reference as a back end of `runtime.Analyzer`."""
+
+import torch
+
+from runtime.backends.base import HostBackend
+from runtime.geometry import Array
+from train.checkpoint import Checkpoint
+from train.decode import Detector
+
+
+class TorchBackend(HostBackend):
+    """Eager FP32 on the device that the network is on. `dense` runs the heads as the paper does."""
+
+    def __init__(self, checkpoint: Checkpoint, dense: bool = False):
+        self.info = checkpoint.info
+        self.detector = Detector(checkpoint.network, dense).eval()
+        self.device = next(self.detector.parameters()).device
+        self.name = f"PyTorch on {self.device.type}"
+
+    def run(self, image: Array) -> Array:
+        with torch.inference_mode():
+            rows: Array = self.detector(torch.from_numpy(image).to(self.device)).cpu().numpy()
+        return rows
+
+    def close(self) -> None:
+        """The network belongs to the checkpoint."""

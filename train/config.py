@@ -1,0 +1,119 @@
+"""The network's shape, the training recipe, and the two presets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+STRIDE = 4  # input pixels to a cell of the heatmap
+LINE_POINTS = 100
+CORNER_FORMS = ("polar", "relative", "absolute")
+LINE_SETS = {"none": 0, "middle": 1, "all": 3}  # how many vertebral lines VLI predicts
+INTERPOLATIONS = ("bspline", "linear", "nearest", "zero", "slinear")
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    preset: str
+    backbone: str  # a timm ResNet
+    backbone_stages: int  # with 3, a light context stage takes the place of the fourth
+    input_height: int
+    input_width: int
+    decoder_widths: tuple[int, int, int]  # at strides 16, 8 and 4
+    upsampling: str
+    heatmap_width: int  # hidden channels of the heatmap head
+    head_width: int  # hidden channels of the other heads
+    corner_kernels: tuple[int, int]
+    peaks: int
+    predicts_levels: bool  # also adds the head that estimates each tilt's error
+    corners: str = "polar"
+    cpie: bool = True
+    avie: bool = True
+    vli: str = "middle"
+
+    @property
+    def input_size(self) -> tuple[int, int]:
+        return self.input_height, self.input_width
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "NetworkConfig":
+        restored: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in fields.items()
+        }
+        return cls(**restored)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    schedule: str  # "exponential" or "cosine"
+    average_decay: float  # of the running average of the weights; 0 keeps the last ones
+    strong_augmentation: bool
+    neighbours: int  # cells beside each centre at which regression is supervised too
+    angle_losses: bool  # losses on decoded corners, endplate tilts and the largest angle
+    frozen_stem: bool  # its backward pass is a fifth of a CPU step
+    interpolation: str = "bspline"
+    validation_share: float = 0.15
+    seed: int = 0
+
+
+PRESETS = {
+    "paper": (
+        NetworkConfig(
+            preset="paper",
+            backbone="resnet34.tv_in1k",
+            backbone_stages=4,
+            input_height=1024,
+            input_width=512,
+            decoder_widths=(256, 128, 64),
+            upsampling="bilinear",
+            heatmap_width=256,
+            head_width=256,
+            corner_kernels=(7, 7),
+            peaks=32,
+            predicts_levels=False,
+        ),
+        Recipe(
+            epochs=150,
+            batch_size=2,
+            learning_rate=1.25e-4,
+            weight_decay=0.0,
+            schedule="exponential",
+            average_decay=0.0,
+            strong_augmentation=False,
+            neighbours=0,
+            angle_losses=False,
+            frozen_stem=False,
+        ),
+    ),
+    "edge": (
+        NetworkConfig(
+            preset="edge",
+            backbone="resnet18.tv_in1k",
+            backbone_stages=3,
+            input_height=640,
+            input_width=224,
+            decoder_widths=(128, 64, 48),
+            upsampling="nearest",
+            heatmap_width=16,
+            head_width=96,
+            corner_kernels=(5, 1),
+            peaks=40,
+            predicts_levels=True,
+        ),
+        Recipe(
+            epochs=150,
+            batch_size=6,
+            learning_rate=1.2e-3,
+            weight_decay=0.05,
+            schedule="cosine",
+            average_decay=0.998,
+            strong_augmentation=True,
+            neighbours=3,
+            angle_losses=True,
+            frozen_stem=True,
+        ),
+    ),
+}

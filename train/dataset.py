@@ -1,0 +1,115 @@
+"""Films held shrunken in memory, served as augmented batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from torch.utils.data import DataLoader, Dataset
+
+from runtime.errors import InputError
+from runtime.film import Film
+from runtime.geometry import VERTEBRA_COUNT, Array, Box
+from runtime.preprocess import normalise, shrink, whole_bands
+from runtime.read import read_film
+from train.aasce import DataError, LabelledFilm, repair
+from train.augment import augment, smooth_noise
+from train.config import NetworkConfig, Recipe
+from train.targets import build_targets
+
+NOISE_SHARE = 0.015  # of an epoch's films, under strong augmentation
+
+
+@dataclass(frozen=True)
+class Example:
+    pixels: Array  # uint8, with square pixels
+    landmarks: Array  # (17, 4, 2); where there is no spine, they only steer the crop
+    trusted: Array  # (17,) vertebrae whose corners are fit to learn from
+    has_spine: bool = True
+
+
+def open_film(path: Path) -> Film:
+    try:
+        return read_film(path)
+    except InputError as error:
+        raise DataError(f"{path}: {error}") from error
+
+
+def load_examples(films: Sequence[LabelledFilm], input_height: int) -> list[Example]:
+    """The films whose labels are sound or can be repaired."""
+    examples = []
+    for labelled in films:
+        if repaired := repair(labelled.landmarks):
+            landmarks, trusted = repaired
+            film = open_film(labelled.path)
+            if (landmarks.max(axis=(0, 1)) > 1.1 * np.array([film.width, film.height])).any():
+                raise DataError(
+                    f"The label of {labelled.path} reaches past its {film.width} x {film.height} "
+                    "pixels; `p2` must hold x, then y, for the film at this size."
+                )
+            # A little finer than the input, so that bilinear sampling neither blurs nor aliases.
+            spine_share = np.ptp(landmarks[..., 1]) / film.height
+            pixels, scale = _shrunken(film, round(1.1 * input_height / spine_share))
+            examples.append(Example(pixels, landmarks * scale, trusted))
+    return examples
+
+
+def load_negatives(paths: Sequence[Path], input_height: int) -> list[Example]:
+    """Films that show no frontal spine."""
+    return [_negative(_shrunken(open_film(path), input_height)[0]) for path in paths]
+
+
+def _shrunken(film: Film, height: int) -> tuple[Array, Array]:
+    """The film as uint8 of this height, and the x, y scale from source pixels."""
+    box = whole_bands(Box(0, 0, film.width, film.height), height)
+    width = round(height * box.width / (box.height * film.pixel_aspect))
+    small = normalise(shrink(film.pixels, box, (height, width), film.inverted))
+    pixels = cv2.normalize(small, small, 0, 255, cv2.NORM_MINMAX).round().astype(np.uint8)
+    return pixels, np.array([width / box.width, height / box.height])
+
+
+def _negative(pixels: Array) -> Example:
+    height, width = pixels.shape
+    rows = np.linspace(0.1, 0.9, VERTEBRA_COUNT)[:, None] + (-0.02, -0.02, 0.02, 0.02)
+    columns = np.broadcast_to((0.45, 0.55, 0.45, 0.55), rows.shape)
+    column = np.stack([columns * width, rows * height], axis=-1)
+    return Example(pixels, column, np.zeros(VERTEBRA_COUNT, bool), has_spine=False)
+
+
+def _noise(size: tuple[int, int], rng: np.random.Generator) -> Example:
+    rows, columns = np.maximum(size / np.exp(rng.uniform(0, 4) + rng.uniform(0, 0.7, 2)), 2)
+    noise = smooth_noise(size, (int(rows), int(columns)), rng)
+    return _negative(np.clip(128 + 45 * noise, 0, 255).astype(np.uint8))
+
+
+class Epoch(Dataset[dict[str, Array]]):
+    """One pass over the examples. It depends on the seed and its number alone, so runs resume."""
+
+    def __init__(self, examples: list[Example], config: NetworkConfig, recipe: Recipe, number: int):
+        self.examples, self.config, self.recipe, self.number = examples, config, recipe, number
+        noise_films = int(NOISE_SHARE * len(examples)) * recipe.strong_augmentation
+        self.order = np.random.default_rng([recipe.seed, number]).permutation(
+            len(examples) + noise_films
+        )
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __getitem__(self, position: int) -> dict[str, Array]:
+        config, recipe = self.config, self.recipe
+        rng = np.random.default_rng([recipe.seed, self.number, position + 1])
+        index = self.order[position]
+        is_noise = index >= len(self.examples)
+        example = _noise(config.input_size, rng) if is_noise else self.examples[index]
+        image, landmarks, pixel_aspect = augment(
+            example.pixels, example.landmarks, config.input_size, recipe.strong_augmentation, rng
+        )
+        targets = build_targets(landmarks, example.trusted, config, recipe, rng)
+        targets["heatmap"] *= example.has_spine
+        aspect = np.array(pixel_aspect, np.float32)
+        return {"image": normalise(image)[None], "pixel_aspect": aspect, **targets}
+
+    def batches(self, workers: int = 0) -> DataLoader[dict[str, Array]]:
+        size = min(self.recipe.batch_size, len(self))
+        return DataLoader(self, size, drop_last=True, num_workers=workers)

@@ -1,0 +1,59 @@
+"""Heads that run on a whole feature map, or only at chosen cells with the same result."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Head(nn.Module):
+    """Convolution, ReLU, convolution."""
+
+    def __init__(self, channels: int, width: int, outputs: int, kernels: tuple[int, int] = (3, 1)):
+        super().__init__()
+        self.kernels = kernels
+        self.hidden = nn.Conv2d(channels, width, kernels[0], padding=kernels[0] // 2)
+        self.relu = nn.ReLU(inplace=True)
+        self.out = nn.Conv2d(width, outputs, kernels[1], padding=kernels[1] // 2)
+        nn.init.normal_(self.out.weight, std=0.003)
+        nn.init.zeros_(self.get_parameter("out.bias"))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.out(self.relu(self.hidden(features)).to(self.out.weight.dtype))
+
+    def at(self, features: Tensor, cells: Tensor) -> Tensor:
+        """(B, K, outputs) in float32 at integer `cells` (B, K, 2) of x, y."""
+        batch, channels, height, width = features.shape
+        size = sum(self.kernels) - 1
+        index, inside = _patch_cells(cells, size, height, width)
+        index = index + torch.arange(batch, device=cells.device).view(-1, 1, 1, 1) * height * width
+        rows = features.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
+        # From here on a head keeps its own precision, whatever that of the features.
+        patches = rows.view(-1, size, size, channels).to(self.hidden.weight.dtype)
+        patches = patches * inside.view(-1, size, size, 1).to(patches.dtype)
+
+        if self.kernels[1] == 1:
+            hidden = functional.relu(_as_linear(self.hidden, patches))
+        else:
+            hidden = functional.conv2d(
+                patches.permute(0, 3, 1, 2), self.hidden.weight, self.hidden.bias
+            )
+            # The dense head pads its hidden map with zeros too.
+            _, inside = _patch_cells(cells, self.kernels[1], height, width)
+            mask = inside.flatten(0, 1).unsqueeze(1).to(hidden.dtype)
+            hidden = (functional.relu(hidden) * mask).permute(0, 2, 3, 1)
+        return _as_linear(self.out, hidden).view(batch, cells.shape[1], -1).float()
+
+
+def _as_linear(convolution: nn.Conv2d, patches: Tensor) -> Tensor:
+    """A convolution on channels-last patches of its kernel's size is one matrix product."""
+    weight = convolution.weight.permute(0, 2, 3, 1).flatten(1)
+    return functional.linear(patches.flatten(1), weight, convolution.bias)
+
+
+def _patch_cells(cells: Tensor, size: int, height: int, width: int) -> tuple[Tensor, Tensor]:
+    """(B, K, size, size): flat indices of the cells around each cell, and which are on the map."""
+    steps = torch.arange(size, device=cells.device) - size // 2
+    x = cells[..., 0, None, None] + steps
+    y = cells[..., 1, None, None] + steps[:, None]
+    nearest_x, nearest_y = x.clamp(0, width - 1), y.clamp(0, height - 1)
+    return nearest_y * width + nearest_x, (x == nearest_x) & (y == nearest_y)

@@ -1,0 +1,103 @@
+"""The paper's six loss terms, and the edge preset's terms on levels and angles."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from runtime.geometry import VERTEBRA_COUNT
+from train.config import NetworkConfig, Recipe
+from train.decode import decode_corners
+
+WEIGHTS = {
+    "heatmap": 1.0,
+    "offset": 1.0,
+    "corners": 1.0,
+    "cpie": 1.0,
+    "avie": 1.0,
+    "vli": 0.05,
+    "level": 0.5,
+    "tilt_error": 0.1,
+    "landmarks": 0.25,  # input pixels
+    "tilt": 0.4,  # degrees
+    "angle": 0.08,  # degrees
+}
+# The line's points lie tens of cells away, which a new head would take too long to reach.
+VLI_OUTPUT_SCALE = 16.0
+
+
+def compute_losses(
+    outputs: dict[str, Tensor], targets: dict[str, Tensor], config: NetworkConfig, recipe: Recipe
+) -> dict[str, Tensor]:
+    """Each term, unweighted."""
+    mask = targets["mask"]
+    corner_error = outputs["corners"] - targets["corners"]
+    if config.corners == "polar":
+        corner_error = torch.cat([corner_error[..., 0::2], _wrap(corner_error[..., 1::2])], dim=-1)
+    terms = {
+        "heatmap": focal_loss(outputs["heatmap"], targets["heatmap"]),
+        "offset": _mean_l1(outputs["offset"] - targets["offset"], mask),
+        "corners": _mean_l1(corner_error, mask),
+    }
+    for name in ("cpie", "avie"):
+        if name in outputs:
+            terms[name] = _mean_l1(outputs[name] - targets[name], targets[f"{name}_mask"])
+    if "vli" in outputs:
+        terms["vli"] = _mean_l1(outputs["vli"] * VLI_OUTPUT_SCALE - targets["vli"], mask)
+
+    landmarks = decode_corners(targets["cells"], outputs["offset"], outputs["corners"], config)
+    tilts = _tilts_deg(landmarks, targets["pixel_aspect"])
+    true_tilts = _tilts_deg(targets["landmarks"], targets["pixel_aspect"])
+    if recipe.angle_losses:
+        terms["landmarks"] = _mean_l1((landmarks - targets["landmarks"]).flatten(2), mask)
+        terms["tilt"] = _mean_l1(tilts - true_tilts, mask)
+        spread_error = _spread(tilts[..., 0], mask) - _spread(true_tilts[..., 0], mask)
+        terms["angle"] = spread_error.abs().mean()
+    if config.predicts_levels:
+        logits = outputs["level"].transpose(1, 2)
+        surprise = functional.cross_entropy(logits, targets["level"], reduction="none")
+        terms["level"] = _mean(surprise, mask)
+        # The likelihood of a Laplace distribution, whose scale is the mean absolute error.
+        log_scale = outputs["tilt_error"][..., 0]
+        error = (tilts - true_tilts)[..., 0].abs().detach()
+        terms["tilt_error"] = _mean(error * (-log_scale).exp() + log_scale, mask)
+    return terms
+
+
+def total_loss(terms: dict[str, Tensor]) -> Tensor:
+    return torch.stack([WEIGHTS[name] * value for name, value in terms.items()]).sum()
+
+
+def focal_loss(logits: Tensor, heatmap: Tensor) -> Tensor:
+    """CornerNet's focal loss with alpha 2 and beta 4, per centre."""
+    is_centre = heatmap == 1
+    score = logits.sigmoid()
+    missed = (1 - score) ** 2 * functional.logsigmoid(logits)
+    false = (1 - heatmap) ** 4 * score**2 * functional.logsigmoid(-logits)
+    return -torch.where(is_centre, missed, false).sum() / is_centre.sum().clamp(min=VERTEBRA_COUNT)
+
+
+def _wrap(radians: Tensor) -> Tensor:
+    return torch.remainder(radians + math.pi, 2 * math.pi) - math.pi
+
+
+def _mean(values: Tensor, mask: Tensor) -> Tensor:
+    return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
+def _mean_l1(errors: Tensor, mask: Tensor) -> Tensor:
+    return _mean(errors.abs().mean(dim=-1), mask)
+
+
+def _tilts_deg(landmarks: Tensor, pixel_aspect: Tensor) -> Tensor:
+    """(B, K, 3) true tilts of the midline and of both endplates, undoing the input's stretch."""
+    plates = landmarks[:, :, 1::2] - landmarks[:, :, 0::2]
+    lines = torch.cat([plates.mean(dim=2, keepdim=True), plates], dim=2)
+    return torch.atan2(lines[..., 1] * pixel_aspect[:, None, None], lines[..., 0]).rad2deg()
+
+
+def _spread(tilts: Tensor, mask: Tensor) -> Tensor:
+    """The largest angle between two vertebrae, in each film and round of cells."""
+    tilts, hidden = tilts.reshape(-1, VERTEBRA_COUNT), ~mask.reshape(-1, VERTEBRA_COUNT)
+    return tilts.masked_fill(hidden, -180).amax(dim=1) - tilts.masked_fill(hidden, 180).amin(dim=1)
