@@ -27,5 +27,6 @@ def aasce_angles(landmarks: Array, image_height: int) -> tuple[float, float, flo
 
 
 def _is_s_shaped(midpoints: Array) -> bool:
-    sides = cross(midpoints[1:-1] - midpoints[0], midpoints[-1] - midpoints[0])
+    # The published angles ignore both endplates of the last vertebra here.
+    sides = cross(midpoints[1:-2] - midpoints[0], midpoints[-1] - midpoints[0])
     return bool(sides.min() < 0 < sides.max())

@@ -30,13 +30,14 @@ class Spine:
     vertebrae: Candidates
     places: Array  # (N,) rising integers, 0 for T1 to 16 for L5; a gap skips one
     merit: float  # what the chain maximises
+    candidates: Candidates  # all that it was chosen from
 
 
 def pick_spine(candidates: Candidates, pixel_aspect: float, info: ModelInfo) -> Spine:
     """Viterbi search over (level, candidate). `pixel_aspect` is a pixel's height over its width."""
     seen = candidates[candidates.scores > info.min_score]
     if not len(seen):
-        return Spine(seen, np.zeros(0, int), 0.0)
+        return Spine(seen, np.zeros(0, int), 0.0, seen)
     step_cost, gap_cost = _link_costs(seen.landmarks * (1, pixel_aspect))
     reward = np.tile(np.log(seen.scores / info.min_score), (VERTEBRA_COUNT, 1))
     if info.predicts_levels:
@@ -61,7 +62,7 @@ def pick_spine(candidates: Candidates, pixel_aspect: float, info: ModelInfo) -> 
         place, index = place - 2 + link // count, link % count
         chain.append((place, index))
     places, indices = np.array(chain[::-1]).T
-    return Spine(seen[indices], places, float(merit.max()))
+    return Spine(seen[indices], places, float(merit.max()), seen)
 
 
 def _link_costs(landmarks: Array) -> tuple[Array, Array]:

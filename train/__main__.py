@@ -8,8 +8,10 @@ from typing import TypeVar
 
 import torch
 
-from train.aasce import DataError, list_films, read_split, split_by_patient
+from train.aasce import LAYOUT, DataError, list_films, read_split, repair, split_by_patient
+from train.backend import require_cuda
 from train.checkpoint import Checkpoint
+from train.command import run_command
 from train.config import (
     CORNER_FORMS,
     INTERPOLATIONS,
@@ -63,8 +65,8 @@ def with_options(settings: Settings, options: argparse.Namespace) -> Settings:
 
 
 def train(options: argparse.Namespace) -> None:
-    if options.device == "cuda" and not torch.cuda.is_available():
-        raise DataError("--device cuda was asked for, but PyTorch finds no CUDA device.")
+    if options.device == "cuda":
+        require_cuda()
     config, recipe = PRESETS[options.preset]
     if options.init:  # trained weights need only small steps
         recipe = replace(recipe, epochs=30, learning_rate=recipe.learning_rate / 6)
@@ -91,6 +93,8 @@ def train(options: argparse.Namespace) -> None:
         f"{len(examples)} training films ({len(training) - len(examples)} more have labels past "
         f"repair), {len(validation)} validation films of {len(held_out)} patients."
     )
+    if not examples or not any(repair(film.landmarks) for film in validation):
+        raise DataError(f"Too few labels are sound to train and validate. {LAYOUT}")
     if options.negatives:
         examples += load_negatives(list_films(options.negatives), height)
     out = options.out or Path("runs") / options.preset
@@ -99,12 +103,8 @@ def train(options: argparse.Namespace) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    try:
-        train(parse(argv))
-    except (DataError, OSError) as error:
-        print(error, file=sys.stderr)
-        return 1
-    return 0
+    options = parse(argv)
+    return run_command(lambda: train(options))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Read the AASCE layout as published, repair its labels by rule, and split it by patient."""
 
+import csv
 import hashlib
 import re
 from dataclasses import dataclass
@@ -87,6 +88,26 @@ def _read_label(path: Path) -> Array:
     if not np.isfinite(points).all() or points.max() <= 1.5:
         raise DataError(f"`p2` in {path} holds fractions or NaN, not pixels.")
     return points.reshape(VERTEBRA_COUNT, 4, 2)
+
+
+def published_angles(root: Path, split: str) -> dict[str, Array]:
+    """Each film's row of angles.csv, by name. A data set need not have the file."""
+    angles, names = (root / "labels" / split / name for name in ("angles.csv", "filenames.csv"))
+    if not angles.exists():
+        return {}
+    try:
+        rows = np.array(_csv_rows(angles), dtype=float)
+        films = [row[0].strip() for row in _csv_rows(names)]
+        return dict(zip(films, rows.reshape(len(rows), 3), strict=True))
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"{angles} must have three comma-separated angles for each line of {names}: {error}"
+        ) from error
+
+
+def _csv_rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [row for row in csv.reader(file) if "".join(row).strip()]
 
 
 def write_labelled_film(root: Path, split: str, name: str, pixels: Array, landmarks: Array) -> None:

@@ -119,11 +119,11 @@ def _strong_tones(image: Array, rng: Generator) -> Array:
         reach = int(rng.integers(2, 16)) * 2 + 1
         image += rng.uniform(0.3, 2.0) * (image - cv2.blur(image, (reach, reach)))
     if rng.random() < 0.5:
-        image *= smooth_noise((height, width), (5, 3), rng) * 0.15 + 1
+        image = image * (smooth_noise((height, width), (5, 3), rng) * 0.15 + 1)
     if rng.random() < 0.2:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.3))
     if rng.random() < 0.3:
-        image += rng.standard_normal(image.shape, dtype=np.float32) * rng.uniform(0, 0.025)
+        image = image + rng.standard_normal(image.shape, dtype=np.float32) * rng.uniform(0, 0.025)
     if rng.random() < 0.3:  # a hidden stretch must be inferred from its neighbours
         top, left = rng.integers(height), rng.integers(width)
         patch = image[

@@ -3,16 +3,24 @@
 import torch
 
 from runtime.backends.base import HostBackend
+from runtime.errors import BackendError
 from runtime.geometry import Array
 from train.checkpoint import Checkpoint
 from train.decode import Detector
+
+
+def require_cuda() -> None:
+    if not torch.cuda.is_available():
+        raise BackendError(
+            "PyTorch finds no CUDA device; it needs an NVIDIA driver and its CUDA build."
+        )
 
 
 class TorchBackend(HostBackend):
     """Eager FP32 on the device that the network is on. `dense` runs the heads as the paper does."""
 
     def __init__(self, checkpoint: Checkpoint, dense: bool = False):
-        self.info = checkpoint.info
+        self.info = checkpoint.info_at("fp32")
         self.detector = Detector(checkpoint.network, dense).eval()
         self.device = next(self.detector.parameters()).device
         self.name = f"PyTorch on {self.device.type}"

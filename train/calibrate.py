@@ -13,11 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from runtime.geometry import VERTEBRA_COUNT, across
+from train.decode import decode_corners, find_peaks
 from train.network import Residual, VLDet
 
 Ranges = dict[str, tuple[float, float]]
-CLIP_SHARES = np.linspace(0.3, 1, 15)  # of the extremes; the one with the least error is kept
+CLIP_SHARES = np.geomspace(0.25, 1, 16)  # of the extremes; the one with the least error is kept
 SAMPLES_PER_FILM = 20_000
+LOGIT_WEIGHT = 3.0  # the degrees of tilt that matter as much as one unit of logit
 
 
 class Point(NamedTuple):
@@ -26,7 +29,7 @@ class Point(NamedTuple):
     name: str
     module: nn.Module
     is_input: bool = False
-    keeps_range: bool = False  # pooled or upsampled from the point before, on the same scale
+    keeps_range: bool = False  # upsampled from the point before, on the same scale
 
     def intercept(self, change: Callable[[Tensor], Tensor]) -> RemovableHandle:
         if self.is_input:
@@ -35,36 +38,56 @@ class Point(NamedTuple):
 
 
 def activation_points(network: VLDet) -> Iterator[Point]:
-    yield Point("image", network.stem, is_input=True)
+    # Eight bits of input would lose the dark thoracic spine's detail, so the stem stays in float.
+    yield Point("stem", network.stem)
     for name, module in network.named_modules():
-        if name.split(".")[0] in network.heads:
+        if name.split(".")[0] in ("stem", *network.heads):
             continue
         if isinstance(module, nn.ReLU | Residual) or name.endswith((".bn2", ".downsample")):
             yield Point(name, module)
-        elif isinstance(module, nn.MaxPool2d):
-            yield Point(name, module, keeps_range=True)
         elif name.endswith((".narrow", ".mix")):
             yield Point(name, module, is_input=True, keeps_range=name.endswith(".narrow"))
 
 
 def calibrate(network: VLDet, images: Iterable[Tensor]) -> Ranges:
-    """`images` are batches of the network's input."""
-    seen: dict[str, list[Tensor]] = {}
+    """`images` are inputs of shape (1, 1, H, W).
+
+    The largest activations sit on film borders and burned-in text, where clipping does no harm.
+    So values are sampled by how much they move the result: by their squared gradient.
+    """
+    samples: dict[str, list[Tensor]] = {}
+    activations: dict[str, Tensor] = {}
+    rng = np.random.default_rng(0)
 
     def record(name: str, values: Tensor) -> Tensor:
-        # A prime step visits every channel and column, whatever the layout.
-        flat = values.flatten()
-        step = next(p for p in (1009, 211, 53, 11, 1) if p == 1 or len(flat) > p * SAMPLES_PER_FILM)
-        seen.setdefault(name, []).append(flat[::step].float().cpu().clone())
-        return values
+        activations[name] = values
+        return values.clone()  # the next layer may work in place
 
-    with ExitStack() as hooks, torch.inference_mode():
+    with ExitStack() as hooks:
         for point in activation_points(network):
             if not point.keeps_range:
                 hooks.enter_context(point.intercept(partial(record, point.name)))
         for image in images:
-            network.heatmap(network.features(image))
-    return {name: _best_range(torch.cat(values)) for name, values in seen.items()}
+            probe = _probe(network, image.clone().requires_grad_(), rng)
+            gradients = torch.autograd.grad(probe, list(activations.values()))
+            for (name, values), gradient in zip(activations.items(), gradients, strict=True):
+                weight = gradient.flatten().double().square().cumsum(0)
+                marks = (torch.arange(SAMPLES_PER_FILM).to(weight) + 0.5) / SAMPLES_PER_FILM
+                chosen = torch.searchsorted(weight, marks * weight[-1])
+                samples.setdefault(name, []).append(values.detach().flatten()[chosen].cpu())
+    return {name: _best_range(torch.cat(values)) for name, values in samples.items()}
+
+
+def _probe(network: VLDet, image: Tensor, rng: np.random.Generator) -> Tensor:
+    """The peaks' tilts and logits, summed with random signs."""
+    features = network.features(image)
+    logits = network.heatmap(features)
+    _, cells = find_peaks(logits, VERTEBRA_COUNT)
+    heads = (network.heads[name].at(features, cells) for name in ("offset", "corners"))
+    sideways = across(decode_corners(cells, *heads, network.config)[0])  # type: ignore[arg-type, call-arg]
+    tilts = torch.atan2(sideways[:, 1], sideways[:, 0]).rad2deg()  # type: ignore[arg-type]
+    outputs = torch.cat([tilts, LOGIT_WEIGHT * logits[0, 0, cells[0, :, 1], cells[0, :, 0]]])
+    return outputs @ torch.from_numpy(rng.choice((-1.0, 1.0), len(outputs))).to(outputs)
 
 
 def _best_range(values: Tensor) -> tuple[float, float]:

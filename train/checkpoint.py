@@ -26,8 +26,7 @@ class Checkpoint:
     provenance: dict[str, Any]  # how it was trained; never a film's name
     ranges: Ranges = field(default_factory=dict)
 
-    @property
-    def info(self) -> ModelInfo:
+    def info_at(self, precision: str) -> ModelInfo:
         config = self.network.config
         digest = hashlib.sha256()
         for _, tensor in sorted(self.network.state_dict().items()):
@@ -39,6 +38,7 @@ class Checkpoint:
             peaks=config.peaks,
             predicts_levels=config.predicts_levels,
             weights_id=digest.hexdigest()[:12],
+            precision=precision,
             provenance=self.provenance,
         )
 
@@ -62,7 +62,7 @@ class Checkpoint:
                 f"{path} holds no network that fits its configuration; a run's checkpoints are "
                 "best.safetensors and last.safetensors."
             ) from error
-        return cls(network.eval(), header["provenance"], header.get("ranges", {}))
+        return cls(network.eval(), header["provenance"], header["ranges"])
 
 
 def write_tensors(path: PathLike, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:

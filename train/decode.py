@@ -14,7 +14,7 @@ def find_peaks(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     width = logits.shape[-1]
     is_peak = logits >= functional.max_pool2d(logits, 3, stride=1, padding=1)
     best, index = torch.where(is_peak, logits, -30.0).flatten(1).topk(count)
-    rows = torch.div(index, width, rounding_mode="trunc")
+    rows = ((index.float() + 0.5) / width).floor().long()
     return best.sigmoid(), torch.stack([index - rows * width, rows], dim=-1)
 
 

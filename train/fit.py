@@ -39,14 +39,11 @@ class Run:
         self.network.stem.requires_grad_(not recipe.frozen_stem)
         self.average = copy.deepcopy(self.network).eval()
         learned = [weight for weight in self.network.parameters() if weight.requires_grad]
-        self.optimiser = torch.optim.AdamW(
-            [
-                {"params": [weight for weight in learned if weight.ndim > 1]},
-                {"params": [weight for weight in learned if weight.ndim <= 1], "weight_decay": 0},
-            ],
-            weight_decay=recipe.weight_decay,
-            fused=True,
-        )
+        groups: list[dict[str, Any]] = [
+            {"params": [weight for weight in learned if weight.ndim > 1]},
+            {"params": [weight for weight in learned if weight.ndim <= 1], "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self.log: list[dict[str, Any]] = []  # one entry for each finished epoch
 
     def fit(self, examples: list[Example], validation: list[LabelledFilm], out: Path) -> None:
@@ -58,7 +55,7 @@ class Run:
             self._resume(out / STATE_FILE, settings)
         while len(self.log) < recipe.epochs:
             epoch = Epoch(examples, self.network.config, recipe, len(self.log))
-            entry = self._train_epoch(epoch)
+            entry = self.train_epoch(epoch)
             self.log.append(entry)
             if (recipe.epochs - len(self.log)) % math.ceil(recipe.epochs / VALIDATIONS) == 0:
                 self._validate_and_keep(validation, epoch, settings, out)
@@ -67,7 +64,7 @@ class Run:
             write_atomically(out / "log.jsonl", lines.encode())
             tqdm.write(_describe(entry))
 
-    def _train_epoch(self, epoch: Epoch) -> dict[str, Any]:
+    def train_epoch(self, epoch: Epoch) -> dict[str, Any]:
         recipe = self.recipe
         self.network.train()
         batches = epoch.batches(workers=0 if self.device == "cpu" else 8)

@@ -5,7 +5,6 @@ import math
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from runtime.geometry import VERTEBRA_COUNT
 from train.config import LINE_POINTS, LINE_SETS, NetworkConfig
@@ -52,13 +51,12 @@ class ContextStage(nn.Module):
 class DecoderBlock(nn.Module):
     def __init__(self, channels: int, skip_channels: int, outputs: int, upsampling: str):
         super().__init__()
-        self.upsampling = upsampling
+        self.upsample: nn.Module = nn.Upsample(scale_factor=2, mode=upsampling)
         self.narrow = conv_block(channels, outputs, 3)
         self.mix = conv_block(outputs + skip_channels, outputs, 1)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        features = functional.interpolate(features, scale_factor=2, mode=self.upsampling)
-        return self.mix(torch.cat([self.narrow(features), skip], dim=1))
+        return self.mix(torch.cat([self.narrow(self.upsample(features)), skip], dim=1))
 
 
 class VLDet(nn.Module):

@@ -120,7 +120,7 @@ class CudaBackend(Backend):
     def _pin(self, size: int, owner: ExitStack) -> Array:
         address = call(self._cuda.cuMemHostAlloc, size, self._cuda.CU_MEMHOSTALLOC_DEVICEMAP)
         owner.callback(self._cuda.cuMemFreeHost, address)
-        return np.frombuffer((ctypes.c_uint8 * size).from_address(int(address)), np.uint8)
+        return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(int(address)))
 
     def _reserve(self, size: int) -> None:
         """Film buffers only grow, and by steps, so the steady state allocates nothing."""

@@ -5,6 +5,7 @@ GPL (libjpeg) or can abort the process on a damaged stream (GDCM).
 """
 
 import struct
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -29,8 +30,11 @@ def stored_pixels(dataset: Dataset) -> Array:
     syntax = uid.UID(syntax or uid.ExplicitVRLittleEndian)
     if syntax in uid.UncompressedTransferSyntaxes:
         with quietly(CUT_SHORT):
-            pixels, _ = get_decoder(syntax).as_array(dataset, number_of_frames=1)
-        if pixels.shape[:2] != (dataset.Rows, dataset.Columns):
+            pixels, _ = get_decoder(syntax).as_array(dataset, number_of_frames=1)  # type: ignore[arg-type]
+        # Too narrow a width shears the picture, and leaves at least a column of pixels over.
+        spare_bytes = len(dataset.get("PixelData") or b"") - pixels.nbytes
+        is_sheared = spare_bytes >= max(pixels[:, 0].nbytes, 2)  # one byte pads an odd length
+        if pixels.shape[:2] != (dataset.Rows, dataset.Columns) or is_sheared:
             raise InputError(MISMATCH)
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
@@ -58,7 +62,7 @@ def _decode(frame: bytes, syntax: uid.UID, dataset: Dataset) -> tuple[Array, int
     if samples not in (1, 3) or dataset.BitsAllocated not in (8, 16):
         raise InputError("Compressed DICOM must have 1 or 3 samples of 8 or 16 bits to a pixel.")
     # A codec that is given its output refuses a stream that claims to be larger.
-    room = np.empty(shape[0] * shape[1] * samples * 2, np.uint8).data
+    room: Any = np.empty(shape[0] * shape[1] * samples * 2, np.uint8).data
 
     if syntax == uid.RLELossless:
         dtype = f"u{dataset.BitsAllocated // 8}"

@@ -51,7 +51,7 @@ def structured_report(result: Result, film: Film) -> Dataset:
     with quietly("The source's header cannot go into a DICOM report"):
         source = _reference(film)
         observer = sr.ObserverContext(
-            Code("121007", "DCM", "Device"),
+            sr.CodedConcept("121007", "DCM", "Device"),
             sr.DeviceObserverIdentifyingAttributes(OBSERVER_UID, name="vldet"),
         )
         groups = [_curve_group(result, curve, source) for curve in result.curves]
@@ -84,8 +84,8 @@ def secondary_capture(result: Result, film: Film) -> Dataset:
             **_new_instance(result, CAPTURE_SERIES, "vldet overlay"),
         )
         if not result.image.patient_left:
-            capture.PatientOrientation = None
-        capture.Laterality = None
+            capture.PatientOrientation = []
+        capture.Laterality = ""
         reference = Dataset()
         reference.ReferencedSOPClassUID = source.SOPClassUID
         reference.ReferencedSOPInstanceUID = source.SOPInstanceUID
