@@ -3,7 +3,6 @@
 import copy
 import logging
 import warnings
-from dataclasses import replace
 from itertools import pairwise
 
 import onnx
@@ -74,6 +73,6 @@ def to_onnx(checkpoint: Checkpoint, precision: str) -> bytes:
         *graph.initializer,
     ):
         item.ClearField("metadata_props")
-    info = replace(checkpoint.info, precision=precision)
+    info = checkpoint.info_at(precision)
     onnx.helper.set_model_props(model, {METADATA_KEY: info.to_json()})
     return bytes(model.SerializeToString())

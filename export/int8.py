@@ -8,14 +8,16 @@ x86 without VNNI adds each two products in 16 bits, and 2 x 255 x 64 is the most
 """
 
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from train.aasce import DataError
 from train.calibrate import Point, Ranges, activation_points
-from train.network import VLDet
+from train.network import DecoderBlock, VLDet
 
 CPU_WEIGHT_LIMIT, TENSORRT_WEIGHT_LIMIT = 64, 127
 
@@ -39,7 +41,7 @@ class QuantisedConv(nn.Module):
     def __init__(self, convolution: nn.Conv2d, input_scale: float, for_tensorrt: bool):
         super().__init__()
         assert convolution.bias is not None
-        self.geometry = convolution.stride, convolution.padding, convolution.dilation
+        self.geometry: Any = convolution.stride, convolution.padding, convolution.dilation
         weight, bias = convolution.weight.detach(), convolution.bias.detach()
         limit = TENSORRT_WEIGHT_LIMIT if for_tensorrt else CPU_WEIGHT_LIMIT
         # A dead channel's scale must still let its bias fit in 32 bits.
@@ -59,6 +61,20 @@ class QuantisedConv(nn.Module):
         weight = restore((self.weight, self.scale, self.zero))
         bias = self.bias if self.bias_scale is None else restore((self.bias, self.bias_scale))
         return functional.conv2d(features, weight, bias, *self.geometry)
+
+
+class GatherUpsample(nn.Module):
+    """Nearest-neighbour doubling that copies whole pixels, where Resize goes byte by byte.
+
+    ONNX Runtime's integer kernels work channels-last, so these permutations cancel its own.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        _, channels, height, width = features.shape
+        rows, columns = (np.arange(2 * size) // 2 for size in (height, width))
+        pixels = features.permute(0, 2, 3, 1).reshape(-1, channels)
+        doubled = pixels.index_select(0, torch.tensor((rows[:, None] * width + columns).ravel()))
+        return doubled.view(1, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
 
 
 def _round_kernels(steps: Tensor, limit: int) -> Tensor:
@@ -83,10 +99,24 @@ def _quantise_activation(scale: float, zero: int, dtype: torch.dtype, values: Te
     return _onnx_op("DequantizeLinear", (whole, *grid), torch.float32)
 
 
+def _quantise_stem(scale: float, zero: int, values: Tensor) -> Tensor:
+    """Divides by the scale itself. Or ONNX Runtime moves the rounding ahead of the pooling, which
+    then takes longer than the rest of the network."""
+    offset = torch.tensor(zero, dtype=torch.uint8)
+    whole = _onnx_op(
+        "QuantizeLinear", (values * (1 / scale), torch.tensor(1.0), offset), torch.uint8
+    )
+    return _onnx_op("DequantizeLinear", (whole, torch.tensor(scale), offset), torch.float32)
+
+
 def quantise(network: VLDet, ranges: Ranges, for_tensorrt: bool) -> None:
-    """In place. The heatmap's last layer and the heads at the peaks stay in float."""
+    """In place. The stem, the heatmap's last layer and the heads at the peaks stay in float."""
     if not ranges:
         raise DataError("The checkpoint has no activation ranges, which `python -m train` stores.")
+    if not for_tensorrt and network.config.upsampling == "nearest":
+        for block in network.modules():
+            if isinstance(block, DecoderBlock):
+                block.upsample = GatherUpsample()
     grids, input_scales = _trace(network, ranges, for_tensorrt)
     for name, input_scale in input_scales.items():
         convolution = network.get_submodule(name)
@@ -94,8 +124,10 @@ def quantise(network: VLDet, ranges: Ranges, for_tensorrt: bool) -> None:
         network.set_submodule(name, QuantisedConv(convolution, input_scale, for_tensorrt))
     dtype = torch.int8 if for_tensorrt else torch.uint8
     for point in activation_points(network):
+        if point.name == "stem" and not for_tensorrt:
+            point.intercept(partial(_quantise_stem, *grids[point.name]))
         # TensorRT fuses a residual sum into its convolution only if that branch stays float.
-        if not (for_tensorrt and point.name.endswith((".bn2", "heatmap.relu"))):
+        elif not (for_tensorrt and point.name.endswith((".bn2", "heatmap.relu"))):
             point.intercept(partial(_quantise_activation, *grids[point.name], dtype))
 
 
@@ -123,7 +155,7 @@ def _trace(
     hooks += [
         Point(name, module, is_input=True).intercept(partial(at_convolution, name))
         for name, module in network.named_modules()
-        if isinstance(module, nn.Conv2d) and module is not network.heatmap.out
+        if isinstance(module, nn.Conv2d) and module not in (network.stem[0], network.heatmap.out)
     ]
     network.heatmap(network.features(torch.zeros(1, 1, 64, 64)))
     for hook in hooks:

@@ -48,8 +48,10 @@ class Parity:
         if not len(self.landmark_px):  # parity over no vertebrae proves nothing
             return False
         summary = np.max if limits.at_worst else np.mean
+        # Rounding can tip one near tie between two chains, however few the films.
+        allowed = max((1 - limits.same_share) * len(self.same), limits.same_share < 1)
         return bool(
-            self.same.mean() >= limits.same_share
+            (~self.same).sum() <= allowed
             and summary(self.landmark_px) <= limits.landmark_px
             and summary(self.angle_deg) <= limits.angle_deg
         )
@@ -117,9 +119,13 @@ def _candidates(backend: Backend, film: Film, box: Box) -> Candidates:
         return Candidates.from_rows(look(box), box, backend.info.input_size)
 
 
+def limits_of(table: dict[str, Limits], precision: str) -> Limits:
+    return table[precision.removesuffix("-trt")]
+
+
 def spot_check(reference: Backend, backend: Backend) -> Parity:
     """Raise unless a freshly exported model agrees with its reference."""
-    limits = SPOT_LIMITS[backend.info.precision[:4]]
+    limits = limits_of(SPOT_LIMITS, backend.info.precision)
     parity = peak_parity(reference, backend, drawn_films(4), limits.at_worst)
     if not parity.within(limits):
         raise BackendError(

@@ -6,7 +6,6 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from export.command import refuse_overwriting, run_command
 from export.engine import build_engine
 from export.onnx import checked_graph
 from export.parity import spot_check
@@ -14,6 +13,7 @@ from runtime.backends import SHIPPED_FP16, default_threads
 from runtime.backends.onnx import OnnxBackend
 from runtime.backends.tensorrt import FLAVOURS, TensorRTBackend, import_tensorrt
 from runtime.files import write_atomically
+from train.command import refuse_overwriting, run_command
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:

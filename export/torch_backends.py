@@ -1,0 +1,83 @@
+"""The FP16 network in PyTorch: on a GPU, and imitated on the CPU."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from export.graph import half_precision_parts, lean_network
+from runtime.backends.cuda import CudaBackend
+from runtime.errors import BackendError
+from runtime.model_info import ModelInfo
+from train.backend import TorchBackend, require_cuda
+from train.checkpoint import Checkpoint
+from train.decode import Detector
+
+
+class RoundedBackend(TorchBackend):
+    """Rounds weights and activations wherever the FP16 graph holds them in FP16.
+
+    Sums within a layer are FP32, as on tensor cores. ONNX Runtime's CPU provider rounds weights
+    only, and PyTorch's own FP16 convolutions are very slow on most CPUs.
+    """
+
+    def __init__(self, checkpoint: Checkpoint):
+        network = lean_network(checkpoint, "fp16").float()
+        super().__init__(Checkpoint(network, {}))
+        self.info = checkpoint.info_at("fp16")
+        self.name = "PyTorch on cpu, rounded to FP16"
+        network.stem.register_forward_pre_hook(lambda _, inputs: _rounded(inputs[0]))
+        for part in half_precision_parts(network):
+            for layer in part.modules():
+                layer.register_forward_hook(lambda _, __, output: _rounded(output))
+
+
+def _rounded(values: Tensor) -> Tensor:
+    rounded = values.half().float()
+    if not rounded.sum().isfinite():  # a later ReLU or comparison could hide it
+        raise BackendError("An activation overflows FP16.")
+    return rounded
+
+
+class TorchCudaBackend(CudaBackend):
+    """The engine's kernels, buffers and graph replay, with PyTorch in TensorRT's place."""
+
+    _detector: Any
+    _tensors: Any
+    _pool: Any
+
+    def __init__(self, checkpoint: Checkpoint):
+        self._checkpoint = checkpoint
+        super().__init__(primary_context=True)
+        self.name = f"PyTorch FP16 on {self.gpu.name}"
+
+    def load_network(self) -> ModelInfo:
+        require_cuda()
+        self._device = torch.device("cuda", int(self.gpu.device))
+        detector = Detector(lean_network(self._checkpoint, "fp16"))
+        self._detector = detector.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        torch.cuda.synchronize(self._device)
+        # The graph keeps the addresses of its intermediates, so nothing else may be given them.
+        self._pool = torch.cuda.MemPool()
+        return self._checkpoint.info_at("fp16")
+
+    def bind_network(self) -> None:
+        def view(pointer: int, shape: tuple[int, ...]) -> Tensor:
+            interface = {"shape": shape, "typestr": "<f4", "data": (pointer, False), "version": 2}
+            array = SimpleNamespace(__cuda_array_interface__=interface)
+            return torch.as_tensor(array, device=self._device)
+
+        self._tensors = view(self.image, self.image_shape), view(self.rows, self.rows_shape)
+
+    def enqueue_network(self) -> None:
+        image, rows = self._tensors
+        with (
+            torch.no_grad(),
+            torch.cuda.stream(torch.cuda.ExternalStream(int(self.stream), self._device)),
+            torch.cuda.use_mem_pool(self._pool, self._device),
+        ):
+            rows.copy_(self._detector(image))
+
+    def unload_network(self) -> None:
+        self._tensors = self._detector = self._pool = None
