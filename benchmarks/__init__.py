@@ -1,0 +1,1 @@
+"""Accuracy and speed. Each figure in the docs comes from a script here."""
