@@ -1,0 +1,32 @@
+"""The benchmarks' arithmetic. No test asserts a speed."""
+
+import numpy as np
+from conftest import CHECKPOINT
+
+from benchmarks import gpu_check
+from benchmarks.accuracy import angle_scores, interval
+from export.variants import VARIANTS
+
+
+def test_intervals_resample_patients_not_films():
+    values = np.repeat([0.0, 10.0], 50)
+    assert interval(values, ["a"] * 50 + ["b"] * 50) == "5.00 (0.00 to 10.00)"
+    assert interval(values, list(map(str, range(100)))) == "5.00 (4.00 to 6.00)"
+    assert interval(np.array([np.nan, 2]), ["a", "b"]) == "2.00 (2.00 to 2.00)"
+
+
+def test_a_rejected_film_scores_zero_angles(analyzer):
+    scores = angle_scores([analyzer.analyze(np.zeros((9, 9)))], np.array([[30, 20, 10]]))
+    assert (scores["SMAPE"], scores["largest angle, MAE"]) == (100, 30)
+
+
+def test_the_acceptance_check_rehearsed_on_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu_check, "DEPLOYED", [VARIANTS["ONNX Runtime CPU FP16"]])
+    monkeypatch.setattr(gpu_check, "MOST_FILMS", 2)
+    monkeypatch.setattr(
+        gpu_check, "preset_checkpoints", lambda _: {"edge": CHECKPOINT, "paper": CHECKPOINT}
+    )
+    assert gpu_check.check(None, tmp_path / "report.md", "cpu", seconds=0) == 0
+    report = (tmp_path / "report.md").read_text()
+    assert "2/2 films the same" in report and "baseline CPU" in report
+    assert report.endswith("Accepted.\n")

@@ -1,0 +1,151 @@
+"""The graphs, and the parity suite over every back end that this machine has."""
+
+import platform
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from conftest import CHECKPOINT, EXAMPLE, ROOT, small_config
+from onnx.numpy_helper import to_array
+
+from export import graph
+from export.onnx import main
+from export.parity import LIMITS, Parity, analyze_all, drawn_films, peak_parity, result_parity
+from export.suite import check_parity
+from export.torch_backends import RoundedBackend
+from export.variants import BASELINES, COMPARED, REFERENCE, ROUNDED, VARIANTS
+from runtime import Result
+from runtime.backends import SHIPPED_FP16, SHIPPED_INT8
+from runtime.backends.onnx import OnnxBackend, read_info
+from runtime.read import read_film
+from train.checkpoint import Checkpoint
+from train.decode import Detector
+from train.network import AUXILIARY_HEADS
+from train.seeded import seeded_checkpoint
+
+FP32 = VARIANTS["ONNX Runtime CPU FP32"]
+
+
+@pytest.mark.parametrize("variant", COMPARED, ids=lambda variant: variant.name)
+@pytest.mark.parametrize("preset", ["edge", "paper"])
+def test_parity(preset, variant, exports, paper_checkpoint):
+    if reason := variant.why_absent():
+        pytest.skip(f"{variant.name}: {reason}")
+    checkpoint, count = (CHECKPOINT, 6) if preset == "edge" else (paper_checkpoint, 1)
+    (verdict,) = check_parity(checkpoint, drawn_films(count), exports, [variant])
+    assert verdict.outcome == "pass", verdict.detail
+
+
+def test_parity_over_no_vertebrae_fails():
+    assert not Parity(np.array([]), np.array([]), np.array([])).within(LIMITS["int8"])
+
+
+def test_the_sparse_graph_equals_the_papers_dense_network(paper_checkpoint, exports):
+    dense, lean = (
+        BASELINES["cpu"].open(paper_checkpoint),
+        FP32.open(FP32.build(paper_checkpoint, exports)),
+    )
+    assert peak_parity(dense, lean, drawn_films(1), worst=True).within(LIMITS["fp32"])
+
+
+@pytest.mark.parametrize("path", [SHIPPED_FP16, SHIPPED_INT8], ids=["fp16", "int8"])
+def test_the_shipped_graphs_are_the_checkpoints(path):
+    checkpoint, info = Checkpoint.load(CHECKPOINT), read_info(path)
+    assert info == checkpoint.info_at(info.precision)
+    assert b"site-packages" not in path.read_bytes()
+
+
+def test_the_graph_holds_nothing_that_only_training_needs(exports):
+    model, network = onnx.load(FP32.build(CHECKPOINT, exports)), Checkpoint.load(CHECKPOINT).network
+    stored = np.concatenate([to_array(tensor).ravel() for tensor in model.graph.initializer])
+    arrays = {np.sort(to_array(tensor), axis=None).tobytes() for tensor in model.graph.initializer}
+    for name, head in network.heads.items():
+        for weight in head.parameters():
+            is_there = np.sort(weight.detach().numpy(), axis=None).tobytes() in arrays
+            assert is_there == (name not in AUXILIARY_HEADS), name
+    auxiliary = sum(p.numel() for n in AUXILIARY_HEADS for p in network.heads[n].parameters())
+    assert len(stored) < sum(p.numel() for p in network.parameters()) - auxiliary
+    operations = {node.op_type for node in model.graph.node}
+    assert {"TopK", "Cos"} <= operations and "BatchNormalization" not in operations
+
+
+def test_a_graph_that_differs_is_not_written(tmp_path, monkeypatch, capsys):
+    lean_network = graph.lean_network
+
+    def nudged(*arguments):
+        network = lean_network(*arguments)
+        network.offset.out.bias += 0.01  # cells: 0.04 input pixels
+        return network
+
+    monkeypatch.setattr(graph, "lean_network", nudged)
+    assert main(["--ckpt", str(CHECKPOINT), "--out", str(tmp_path / "x.onnx")]) == 1
+    assert "Nothing was written" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+    assert main(["--ckpt", str(CHECKPOINT), "--out", str(CHECKPOINT)]) == 1
+
+
+def test_fp16_keeps_ranking_and_coordinates_out_of_fp16():
+    model = onnx.shape_inference.infer_shapes(onnx.load(SHIPPED_FP16)).graph
+    kinds = {v.name: v.type.tensor_type.elem_type for v in (*model.value_info, *model.output)}
+    in_half = {n.op_type for n in model.node if kinds[n.output[0]] == onnx.TensorProto.FLOAT16}
+    moves = {"Cast", "Concat", "Resize", "Transpose", "Reshape", "Gather"}
+    assert {"Conv"} <= in_half <= {"Conv", "Relu", "MaxPool", "Add", *moves}
+    ranking = next(node for node in model.node if node.op_type == "TopK")
+    assert kinds[ranking.input[0]] == kinds[model.output[0].name] == onnx.TensorProto.FLOAT
+
+
+def test_the_rounding_is_as_coarse_as_real_fp16():
+    checkpoint = seeded_checkpoint(small_config())
+    image = torch.randn(1, 1, 128, 64, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        exact = checkpoint.network.features(image)
+        real = Detector(graph.lean_network(checkpoint, "fp16")).network.features(image.half())
+        imitated = RoundedBackend(checkpoint).detector.network.features(image)
+    assert torch.equal(imitated, imitated.half().float())
+    assert (imitated - exact).std() / (real - exact).std() == pytest.approx(1, abs=0.2)
+
+
+def test_fp16_on_the_test_films_and_no_overflow_on_any(films):
+    tested = [read_film(path) for path in sorted((films / "aasce" / "data" / "test").iterdir())]
+    rounded = ROUNDED.open(CHECKPOINT)
+    parity = result_parity(
+        analyze_all(REFERENCE.open(CHECKPOINT), tested), analyze_all(rounded, tested)
+    )
+    assert len(parity.same) == 128 and parity.within(LIMITS["fp16"]), str(parity)
+    for path in films.rglob("*"):
+        if path.suffix in (".jpg", ".png", ".dcm") and path.parent.name not in ("test", "label"):
+            analyze_all(rounded, [read_film(path)])  # raises on an overflow
+
+
+def test_int8_earns_its_place_as_the_default(analyzer, validation_films, exports):
+    from runtime.aasce import aasce_angles
+
+    films = [read_film(film.path) for film in validation_films]
+    true = [aasce_angles(film.landmarks, 1)[0] for film in validation_films]
+    exact = analyze_all(OnnxBackend(FP32.build(CHECKPOINT, exports), 2), films)
+    fp32, int8 = (
+        np.array([result.aasce_angles[0] for result in results])
+        for results in (exact, map(analyzer.analyze, films))
+    )
+    assert analyzer.info.precision == "int8"
+    assert np.abs(int8 - fp32).mean() <= 0.3
+    assert np.abs(int8 - true).mean() - np.abs(fp32 - true).mean() <= 0.1
+
+
+def test_int8_products_cannot_saturate():
+    tensors = [to_array(tensor) for tensor in onnx.load(SHIPPED_INT8).graph.initializer]
+    kernels = [tensor for tensor in tensors if tensor.dtype == np.int8 and tensor.ndim == 4]
+    assert len(kernels) == 28
+    assert 2 * 255 * max(np.abs(kernel.astype(int)).max() for kernel in kernels) < 2**15
+
+
+def test_int8_on_an_emulated_cpu_without_vnni(measured):
+    if not shutil.which("qemu-x86_64") or platform.machine() != "x86_64":
+        pytest.skip("needs qemu-user on x86_64")
+    command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-m", "runtime", EXAMPLE, "--json"]
+    run = subprocess.run(command, capture_output=True, cwd=ROOT, check=True)
+    np.testing.assert_allclose(Result.from_json(run.stdout).landmarks, measured.landmarks, atol=0.5)
