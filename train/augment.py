@@ -19,7 +19,7 @@ def augment(
     height, width = size
     centre, extent = (_strong_view if strong else _paper_view)(pixels.shape, landmarks, size, rng)
     mirrored = rng.random() < 0.5
-    turn = np.radians(rng.normal(0, 5)) if strong else 0.0
+    turn = np.radians(rng.normal(0, 13 if rng.random() < 0.12 else 4.5)) if strong else 0.0
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     to_source = rotation * (extent / (width, height)) * (-1 if mirrored else 1, 1)
     bend = _random_bend(landmarks, rng) if strong and rng.random() < 0.6 else np.zeros_like
@@ -31,7 +31,10 @@ def augment(
         axis=-1,
     )
     straight = (grid - middle) @ to_source.T + centre
-    coarse = (straight + bend(straight) - 0.5).astype(np.float32)
+    # Films are held fine enough for close views. Any other view would alias without this.
+    step = max(1, int(extent[1] / height))
+    pixels = cv2.resize(pixels, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+    coarse = ((straight + bend(straight)) / step - 0.5).astype(np.float32)
     source = cv2.resize(coarse, None, fx=GRID_STEP, fy=GRID_STEP)
     source = source[GRID_STEP:-GRID_STEP, GRID_STEP:-GRID_STEP]
     border = cv2.BORDER_REPLICATE if strong and rng.random() < 0.5 else cv2.BORDER_CONSTANT
@@ -57,11 +60,17 @@ def _paper_view(
 def _strong_view(
     shape: tuple[int, ...], landmarks: Array, size: tuple[int, int], rng: Generator
 ) -> tuple[Array, Array]:
-    """Centre and extent of a tight, a loose or a partial view of the spine."""
+    """Centre and extent of a tight, a loose, a partial or a lumbar view of the spine."""
     low, high = landmarks.min(axis=(0, 1)), landmarks.max(axis=(0, 1))
     span = high - low
+    # Only films that show the pelvis can teach that the sacrum is no vertebra.
+    shows_pelvis = shape[0] - high[1] > 0.2 * span[1]
+    if rng.random() < (0.25 if shows_pelvis else 0.03):
+        view_height = rng.uniform(0.38, 0.7) * span[1]
+        middle = centres(landmarks)[-3, 0], high[1] - view_height * rng.uniform(0.05, 0.42)
+        return np.array(middle), view_height * np.array([rng.uniform(0.33, 0.6), 1])
     kind = rng.random()
-    if kind < 0.07:
+    if kind < 0.05:
         zoom = rng.uniform(0.4, 0.95)
     elif kind < 0.25:
         zoom = rng.uniform(1.3, 2.3)
@@ -79,7 +88,8 @@ def _random_bend(landmarks: Array, rng: Generator) -> Warp:
     middle = centres(landmarks)
     span = np.ptp(middle[:, 1])
     frequency = 2 * np.pi / (span * rng.uniform(0.6, 1.8))
-    slope, phase = rng.uniform(0, 0.22), rng.uniform(0, 2 * np.pi)
+    slope = rng.uniform(0, 0.33 if rng.random() < 0.2 else 0.2)
+    phase = rng.uniform(0, 2 * np.pi)
     pitch_change, pitch_phase = rng.uniform(0, 0.1), rng.uniform(0, 2 * np.pi)
     axis = np.polynomial.Polynomial.fit(middle[:, 1], middle[:, 0], 5)
 
@@ -99,7 +109,7 @@ def _random_bend(landmarks: Array, rng: Generator) -> Warp:
 def _undo(displacement: Warp, points: Array) -> Array:
     """Solve p + displacement(p) = points, by fixed-point iteration."""
     solution = points
-    for _ in range(8):
+    for _ in range(12):
         solution = points - displacement(solution)
     return solution
 

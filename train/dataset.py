@@ -19,6 +19,7 @@ from train.config import NetworkConfig, Recipe
 from train.targets import build_targets
 
 NOISE_SHARE = 0.015  # of an epoch's films, under strong augmentation
+FINENESS = 2.05  # a held spine's height over the input's, so that close views are sharp
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,16 @@ def load_examples(films: Sequence[LabelledFilm], input_height: int) -> list[Exam
                     f"The label of {labelled.path} reaches past its {film.width} x {film.height} "
                     "pixels; `p2` must hold x, then y, for the film at this size."
                 )
-            # A little finer than the input, so that bilinear sampling neither blurs nor aliases.
             spine_share = np.ptp(landmarks[..., 1]) / film.height
-            pixels, scale = _shrunken(film, round(1.1 * input_height / spine_share))
+            pixels, scale = _shrunken(film, round(FINENESS * input_height / spine_share))
             examples.append(Example(pixels, landmarks * scale, trusted))
     return examples
 
 
 def load_negatives(paths: Sequence[Path], input_height: int) -> list[Example]:
     """Films that show no frontal spine."""
-    return [_negative(_shrunken(open_film(path), input_height)[0]) for path in paths]
+    height = round(FINENESS * input_height)
+    return [_negative(_shrunken(open_film(path), height)[0]) for path in paths]
 
 
 def _shrunken(film: Film, height: int) -> tuple[Array, Array]:
