@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from export.graph import half_precision_parts, lean_network
 from runtime.backends.cuda import CudaBackend
@@ -13,6 +13,9 @@ from runtime.model_info import ModelInfo
 from train.backend import TorchBackend, require_cuda
 from train.checkpoint import Checkpoint
 from train.decode import Detector
+
+# These only pass values on, which are rounded already or by the block around them.
+KEEP_VALUES = (nn.ReLU, nn.MaxPool2d, nn.Identity, nn.Sequential)
 
 
 class RoundedBackend(TorchBackend):
@@ -30,7 +33,8 @@ class RoundedBackend(TorchBackend):
         network.stem.register_forward_pre_hook(lambda _, inputs: _rounded(inputs[0]))
         for part in half_precision_parts(network):
             for layer in part.modules():
-                layer.register_forward_hook(lambda _, __, output: _rounded(output))
+                if type(layer) not in KEEP_VALUES:
+                    layer.register_forward_hook(lambda _, __, output: _rounded(output))
 
 
 def _rounded(values: Tensor) -> Tensor:

@@ -129,6 +129,7 @@ LOSSLESS = {
     "dicom signed": lambda p: dicom(signed(p), bits=12),
     "dicom rgb": lambda p: dicom(np.dstack([p] * 3)),
     "dicom rgb jpeg-ls": lambda p: dicom(np.dstack([p] * 3), uid.JPEGLSLossless),
+    "trailing bytes": lambda p: dicom(p, PixelData=p.tobytes() + bytes(2048)),
     "no preamble": lambda p: dicom(p)[132:],
     "monochrome1": lambda p: dicom(4095 - deep(p), bits=12, **MONOCHROME1),
     "monochrome1 inverse": lambda p: dicom(255 - p, PresentationLUTShape="INVERSE", **MONOCHROME1),

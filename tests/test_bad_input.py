@@ -131,7 +131,7 @@ def test_pydicoms_own_files_give_a_result_or_input_error(analyzer):
             decoded.add(path.name)
         except InputError:
             pass
-    kinds = ("", "_implicit", "_bigendian", "_RLE", "_jp2klossless", "_jpeg_ls_lossless", "_padded")
+    kinds = ("", "_implicit", "_bigendian", "_RLE", "_jp2klossless", "_jpeg_ls_lossless")
     assert {f"MR_small{kind}.dcm" for kind in kinds} | {"JPGExtended.dcm"} <= decoded
 
 

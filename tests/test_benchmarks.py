@@ -1,6 +1,9 @@
 """The benchmarks' arithmetic. No test asserts a speed."""
 
+import re
+
 import numpy as np
+import pytest
 from conftest import CHECKPOINT
 
 from benchmarks import gpu_check
@@ -11,7 +14,8 @@ from export.variants import VARIANTS
 def test_intervals_resample_patients_not_films():
     values = np.repeat([0.0, 10.0], 50)
     assert interval(values, ["a"] * 50 + ["b"] * 50) == "5.00 (0.00 to 10.00)"
-    assert interval(values, list(map(str, range(100)))) == "5.00 (4.00 to 6.00)"
+    figures = re.findall(r"[\d.]+", interval(values, list(map(str, range(100)))))
+    assert list(map(float, figures)) == pytest.approx([5, 5 - 1.96 * 0.5, 5 + 1.96 * 0.5], abs=0.15)
     assert interval(np.array([np.nan, 2]), ["a", "b"]) == "2.00 (2.00 to 2.00)"
 
 

@@ -106,7 +106,7 @@ def test_each_auxiliary_loss_moves_the_shared_weights(preset, term):
     torch.manual_seed(0)
     config, recipe = small_config(preset), PRESETS[preset][1]
     network, batch = VLDet(config), one_batch(config, recipe)
-    watched = ("stages.1.0.conv1.weight", "decoder.2.mix.0.weight", "corners.out.weight")
+    watched = ("stages.1.0.downsample.0.weight", "decoder.2.mix.0.weight", "corners.out.weight")
     before = [network.get_parameter(name).clone() for name in watched]
     compute_losses(network(batch["image"], batch["cells"]), batch, config, recipe)[term].backward()
     torch.optim.SGD(network.parameters(), lr=1).step()

@@ -31,9 +31,9 @@ def stored_pixels(dataset: Dataset) -> Array:
     if syntax in uid.UncompressedTransferSyntaxes:
         with quietly(CUT_SHORT):
             pixels, _ = get_decoder(syntax).as_array(dataset, number_of_frames=1)  # type: ignore[arg-type]
-        # Too narrow a width shears the picture, and leaves at least a column of pixels over.
+        # Too narrow a width shears the picture. It leaves whole columns over, unlike padding.
         spare_bytes = len(dataset.get("PixelData") or b"") - pixels.nbytes
-        is_sheared = spare_bytes >= max(pixels[:, 0].nbytes, 2)  # one byte pads an odd length
+        is_sheared = spare_bytes > 1 and spare_bytes % pixels[:, 0].nbytes <= 1
         if pixels.shape[:2] != (dataset.Rows, dataset.Columns) or is_sheared:
             raise InputError(MISMATCH)
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
