@@ -23,7 +23,8 @@ from train.losses import compute_losses, total_loss
 from train.network import VLDet
 from train.validate import validate
 
-VALIDATIONS = 15  # in a run
+MOST_VALIDATIONS = 15  # in a run
+SHORTEST_INTERVAL = 5  # epochs; validating and calibrating take half as long as one
 CALIBRATION_FILMS = 32
 WARM_UP_SHARE = 0.03
 STATE_FILE = "state.safetensors"
@@ -53,11 +54,12 @@ class Run:
         settings = json.loads(json.dumps({**settings, "films": len(examples), "init": self.origin}))
         if (out / STATE_FILE).exists():
             self._resume(out / STATE_FILE, settings)
+        interval = max(math.ceil(recipe.epochs / MOST_VALIDATIONS), SHORTEST_INTERVAL)
         while len(self.log) < recipe.epochs:
             epoch = Epoch(examples, self.network.config, recipe, len(self.log))
             entry = self.train_epoch(epoch)
             self.log.append(entry)
-            if (recipe.epochs - len(self.log)) % math.ceil(recipe.epochs / VALIDATIONS) == 0:
+            if (recipe.epochs - len(self.log)) % interval == 0:
                 self._validate_and_keep(validation, epoch, settings, out)
             self._save_state(out / STATE_FILE, settings)
             lines = "".join(json.dumps(epoch) + "\n" for epoch in self.log)
