@@ -20,6 +20,7 @@ from runtime.film import Film
 from runtime.geometry import Array
 from runtime.read import read_film
 from train.aasce import list_films, read_split
+from train.backend import has_bfloat16
 from train.checkpoint import Checkpoint
 from train.config import PRESETS
 from train.dataset import Epoch, load_examples, open_film
@@ -159,8 +160,8 @@ def _training(folder: Path) -> Iterator[Row]:
     config, recipe = PRESETS["edge"]
     write_drawn_films(folder, "training", range(12))
     examples = load_examples(read_split(folder, "training"), config.input_height)
-    run = Run(Checkpoint.load(SHIPPED_CHECKPOINT), recipe, "cpu", mixed_precision=True)
-    for copies in (1, 2, 32):  # the first warms up
+    run = Run(Checkpoint.load(SHIPPED_CHECKPOINT), recipe, "cpu", has_bfloat16("cpu"))
+    for copies in (1, 2, 16):  # the first warms up
         log = run.train_epoch(Epoch(examples * copies, config, recipe, 0))
         if copies > 1:
             yield (

@@ -123,6 +123,26 @@ def test_a_killed_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch, 
     assert "smape" in log[2]["validation"]
 
 
+@pytest.mark.parametrize(
+    ("in_hardware", "options", "precision"),
+    [
+        (True, (), "mixed bfloat16"),
+        (False, (), "FP32"),
+        (True, ("--no-mixed-precision",), "FP32"),
+        (False, ("--mixed-precision",), "mixed bfloat16"),
+    ],
+)
+def test_bfloat16_is_the_default_only_in_hardware(
+    train, monkeypatch, capsys, in_hardware, options, precision
+):
+    runs = []
+    monkeypatch.setattr("train.__main__.has_bfloat16", lambda device: in_hardware)
+    monkeypatch.setattr(Run, "fit", lambda run, *_: runs.append(run))
+    assert train(*options) == 0
+    assert [run.mixed_precision for run in runs] == [precision != "FP32"]
+    assert f"Training on cpu in {precision}." in capsys.readouterr().out
+
+
 def test_the_papers_variants_are_options(train, tmp_path):
     variant = ("--no-cpie", "--corners", "absolute", "--vli", "all", "--interpolation", "zero")
     assert train("--preset", "paper", "--epochs", 1, "--out", tmp_path, *variant) == 0

@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 
 from train.aasce import LAYOUT, DataError, list_films, read_split, repair, split_by_patient
-from train.backend import require_cuda
+from train.backend import has_bfloat16, require_cuda
 from train.checkpoint import Checkpoint
 from train.command import run_command
 from train.config import (
@@ -43,7 +43,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--learning-rate", type=float)
     add("--seed", type=int)
     add("--device", choices=("cpu", "cuda"), default="cpu")
-    add("--mixed-precision", action=switch, default=True, help="bfloat16 (default: on)")
+    add("--mixed-precision", action=switch, help="bfloat16 (default: where the hardware has it)")
     add("--pretrained", action=switch, default=True, help="ImageNet weights (default: on)")
     add = parser.add_argument_group("the paper's variants").add_argument
     add("--corners", choices=CORNER_FORMS)
@@ -98,7 +98,11 @@ def train(options: argparse.Namespace) -> None:
     if options.negatives:
         examples += load_negatives(list_films(options.negatives), height)
     out = options.out or Path("runs") / options.preset
-    Run(start, recipe, options.device, options.mixed_precision).fit(examples, validation, out)
+    mixed_precision = options.mixed_precision
+    if mixed_precision is None:
+        mixed_precision = has_bfloat16(options.device)
+    print(f"Training on {options.device} in {'mixed bfloat16' if mixed_precision else 'FP32'}.")
+    Run(start, recipe, options.device, mixed_precision).fit(examples, validation, out)
     print(f"The best checkpoint on validation is {out / 'best.safetensors'}.")
 
 

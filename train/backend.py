@@ -16,6 +16,13 @@ def require_cuda() -> None:
         )
 
 
+def has_bfloat16(device: str) -> bool:
+    """In hardware. Emulated, it trains several times slower than FP32."""
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 class TorchBackend(HostBackend):
     """Eager FP32 on the device that the network is on. `dense` runs the heads as the paper does."""
 
