@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from forms import LOSSLESS, LOSSY, dicom, squeezed, with_exif
+from forms import LOSSLESS, LOSSY, dicom, encoded, squeezed, with_exif
 from pydicom import Dataset
 
 from benchmarks.dicom_files import dicom_dataset
@@ -73,6 +73,19 @@ def test_the_patients_side_survives_any_stored_orientation(
     assert result.cobb_angle == pytest.approx(measured.cobb_angle, abs=1.5)
     x, y = result.landmarks.mean(axis=1).astype(int).T
     assert stored[y, x].min() > 130  # the centres are on bone, in the stored image's pixels
+
+
+def test_a_jpeg_with_blanked_exif_is_read_as_stored(drawn):
+    content = with_exif(drawn, 3, "JPEG")
+    at = content.index(b"Exif\0\0") + 6
+    blanked = content[:at] + bytes(8) + content[at + 8 :]
+    np.testing.assert_array_equal(read_film(blanked).pixels, read_film(content).pixels[::-1, ::-1])
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_a_film_just_below_the_size_limit_is_read(suffix):
+    shape = (14100, 14100)
+    assert read_film(encoded(np.zeros(shape, np.uint8), suffix)).pixels.shape == shape
 
 
 def test_a_view_tagged_as_lateral_is_rejected(analyzer, drawn):

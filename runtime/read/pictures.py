@@ -1,6 +1,8 @@
 """JPEG, PNG and TIFF files. Pillow reads headers only: its decoders lose depth or hide damage."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -12,6 +14,8 @@ from runtime.geometry import Array
 from runtime.quiet import quietly
 from runtime.read.arrays import grey_pixels
 
+EXIF_SEGMENT = re.compile(rb"\xff\xe1(?P<length>..)Exif\0\0", re.DOTALL)
+EXIF_REACH = 2**18  # bytes; it is among the first segments, each of 64 KiB at most
 ORIENTATION_TAG = 274
 # For each EXIF orientation: mirror left to right, then turn anticlockwise this many quarters.
 AS_DISPLAYED = {2: (-1, 0), 3: (1, 2), 4: (-1, 2), 5: (-1, 1), 6: (1, 3), 7: (-1, 3), 8: (1, 1)}
@@ -32,13 +36,16 @@ def decode_jpeg(stream: bytes) -> Array:
 
 
 def _read_jpeg(file: BinaryIO) -> Film:
-    from PIL.JpegImagePlugin import JpegImageFile
+    stream, orientation = file.read(), None
+    # Pillow's own JPEG parser refuses films that are within our size limit.
+    if segment := EXIF_SEGMENT.search(stream, 0, EXIF_REACH):
+        from PIL.Image import Exif
 
-    header = JpegImageFile(file)
-    check_size(header.height, header.width)
-    orientation = header.getexif().get(ORIENTATION_TAG)
-    file.seek(0)
-    return Film(_as_displayed(decode_jpeg(file.read()), orientation))
+        exif = Exif()
+        with suppress(SyntaxError):  # a blanked block leaves the film as it is stored
+            exif.load(stream[segment.end() :][: int.from_bytes(segment["length"], "big")])
+        orientation = exif.get(ORIENTATION_TAG)
+    return Film(_as_displayed(decode_jpeg(stream), orientation))
 
 
 def _read_png(file: BinaryIO) -> Film:
