@@ -16,6 +16,15 @@ CHECKPOINT = ROOT / "weights" / "edge.safetensors"
 EXAMPLE = ROOT / "examples" / "synthetic.png"
 
 
+def pytest_configure():
+    """Give each parallel worker its own cores: thread pools that share one wait on each other."""
+    if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        worker = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+        share = min(int(os.environ["PYTEST_XDIST_WORKER_COUNT"]), len(cores))
+        os.sched_setaffinity(0, cores[worker % share :: share])
+
+
 def run_python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, **{"capture_output": True, "text": True, "cwd": ROOT, **options})

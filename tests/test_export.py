@@ -18,9 +18,9 @@ from export.parity import LIMITS, Parity, analyze_all, drawn_films, peak_parity,
 from export.suite import check_parity
 from export.torch_backends import RoundedBackend
 from export.variants import BASELINES, COMPARED, REFERENCE, ROUNDED, VARIANTS
-from runtime import Result
+from runtime import Analyzer, Result
 from runtime.backends import SHIPPED_FP16, SHIPPED_INT8
-from runtime.backends.onnx import OnnxBackend, read_info
+from runtime.backends.onnx import read_info
 from runtime.read import read_film
 from train.checkpoint import Checkpoint
 from train.decode import Detector
@@ -109,16 +109,26 @@ def test_the_rounding_is_as_coarse_as_real_fp16():
     assert (imitated - exact).std() / (real - exact).std() == pytest.approx(1, abs=0.2)
 
 
-def test_fp16_on_the_test_films_and_no_overflow_on_any(films):
+def test_fp16_on_the_test_films(films):
     tested = [read_film(path) for path in sorted((films / "aasce" / "data" / "test").iterdir())]
     rounded = ROUNDED.open(CHECKPOINT)
     parity = result_parity(
         analyze_all(REFERENCE.open(CHECKPOINT), tested), analyze_all(rounded, tested)
     )
     assert len(parity.same) == 128 and parity.within(LIMITS["fp16"]), str(parity)
-    for path in films.rglob("*"):
-        if path.suffix in (".jpg", ".png", ".dcm") and path.parent.name not in ("test", "label"):
-            analyze_all(rounded, [read_film(path)])  # raises on an overflow
+
+
+@pytest.mark.parametrize("quarter", range(4))
+def test_fp16_overflows_on_no_other_film(films, quarter):
+    paths = sorted(
+        path
+        for path in films.rglob("*")
+        if path.suffix in (".jpg", ".png", ".dcm") and path.parent.name not in ("test", "label")
+    )
+    assert paths
+    with Analyzer(ROUNDED.open(CHECKPOINT)) as rounded:  # it raises on an overflow
+        for path in paths[quarter::4]:
+            assert np.isfinite(rounded.analyze(path).landmarks).all()
 
 
 def test_int8_earns_its_place_as_the_default(analyzer, validation_films, exports):
@@ -126,7 +136,7 @@ def test_int8_earns_its_place_as_the_default(analyzer, validation_films, exports
 
     films = [read_film(film.path) for film in validation_films]
     true = [aasce_angles(film.landmarks, 1)[0] for film in validation_films]
-    exact = analyze_all(OnnxBackend(FP32.build(CHECKPOINT, exports), 2), films)
+    exact = analyze_all(FP32.open(FP32.build(CHECKPOINT, exports)), films)
     fp32, int8 = (
         np.array([result.aasce_angles[0] for result in results])
         for results in (exact, map(analyzer.analyze, films))
