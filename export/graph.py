@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from export.int8 import quantise
+from export.rewrites import use_winograd
 from runtime.backends.base import INPUT_NAME, OUTPUT_NAME
 from runtime.model_info import METADATA_KEY
 from train.checkpoint import Checkpoint
@@ -47,6 +48,8 @@ def to_onnx(checkpoint: Checkpoint, precision: str) -> bytes:
     network = lean_network(checkpoint, precision)
     if precision.startswith("int8"):
         quantise(network, checkpoint.ranges, for_tensorrt=precision == "int8-trt")
+    elif precision == "fp32":
+        use_winograd(network)
     image = torch.zeros(1, 1, *network.config.input_size)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():

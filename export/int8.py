@@ -7,17 +7,18 @@
 x86 without VNNI adds each two products in 16 bits, and 2 x 255 x 64 is the most that fits.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from export.rewrites import Interleave, PhasedBlock
 from train.aasce import DataError
 from train.calibrate import Point, Ranges, activation_points
-from train.network import DecoderBlock, VLDet
+from train.network import VLDet
 
 CPU_WEIGHT_LIMIT, TENSORRT_WEIGHT_LIMIT = 64, 127
 
@@ -63,20 +64,6 @@ class QuantisedConv(nn.Module):
         return functional.conv2d(features, weight, bias, *self.geometry)
 
 
-class GatherUpsample(nn.Module):
-    """Nearest-neighbour doubling that copies whole pixels, where Resize goes byte by byte.
-
-    ONNX Runtime's integer kernels work channels-last, so these permutations cancel its own.
-    """
-
-    def forward(self, features: Tensor) -> Tensor:
-        _, channels, height, width = features.shape
-        rows, columns = (np.arange(2 * size) // 2 for size in (height, width))
-        pixels = features.permute(0, 2, 3, 1).reshape(-1, channels)
-        doubled = pixels.index_select(0, torch.tensor((rows[:, None] * width + columns).ravel()))
-        return doubled.view(1, 2 * height, 2 * width, channels).permute(0, 3, 1, 2)
-
-
 def _round_kernels(steps: Tensor, limit: int) -> Tensor:
     """Round each kernel so that its taps' errors cancel, since neighbouring inputs are alike."""
     taps = steps.flatten(2)
@@ -103,9 +90,11 @@ def _quantise_stem(scale: float, zero: int, values: Tensor) -> Tensor:
     """Divides by the scale itself. Or ONNX Runtime moves the rounding ahead of the pooling, which
     then takes longer than the rest of the network."""
     offset = torch.tensor(zero, dtype=torch.uint8)
-    whole = _onnx_op(
-        "QuantizeLinear", (values * (1 / scale), torch.tensor(1.0), offset), torch.uint8
-    )
+    # Rounding a list of pixels keeps the first stage channels-last, even at its sums.
+    pixels = values.permute(0, 2, 3, 1)
+    steps = pixels.flatten(0, 2) * (1 / scale)
+    whole = _onnx_op("QuantizeLinear", (steps, torch.tensor(1.0), offset), torch.uint8)
+    whole = whole.view(pixels.shape).permute(0, 3, 1, 2)
     return _onnx_op("DequantizeLinear", (whole, torch.tensor(scale), offset), torch.float32)
 
 
@@ -114,21 +103,26 @@ def quantise(network: VLDet, ranges: Ranges, for_tensorrt: bool) -> None:
     if not ranges:
         raise DataError("The checkpoint has no activation ranges, which `python -m train` stores.")
     if not for_tensorrt and network.config.upsampling == "nearest":
-        for block in network.modules():
-            if isinstance(block, DecoderBlock):
-                block.upsample = GatherUpsample()
+        network.decoder = nn.ModuleList(map(PhasedBlock, network.decoder))  # type: ignore[arg-type]
     grids, input_scales = _trace(network, ranges, for_tensorrt)
     for name, input_scale in input_scales.items():
         convolution = network.get_submodule(name)
         assert isinstance(convolution, nn.Conv2d)
         network.set_submodule(name, QuantisedConv(convolution, input_scale, for_tensorrt))
     dtype = torch.int8 if for_tensorrt else torch.uint8
-    for point in activation_points(network):
+    for point in _points(network):
         if point.name == "stem" and not for_tensorrt:
             point.intercept(partial(_quantise_stem, *grids[point.name]))
         # TensorRT fuses a residual sum into its convolution only if that branch stays float.
         elif not (for_tensorrt and point.name.endswith((".bn2", "heatmap.relu"))):
             point.intercept(partial(_quantise_activation, *grids[point.name], dtype))
+
+
+def _points(network: VLDet) -> Iterator[Point]:
+    yield from activation_points(network)
+    for name, module in network.named_modules():
+        if isinstance(module, Interleave):
+            yield Point(name, module, keeps_range=True)
 
 
 def _trace(
@@ -151,7 +145,7 @@ def _trace(
         input_scales[name] = scales[values]
         return values
 
-    hooks = [point.intercept(partial(at_point, point)) for point in activation_points(network)]
+    hooks = [point.intercept(partial(at_point, point)) for point in _points(network)]
     hooks += [
         Point(name, module, is_input=True).intercept(partial(at_convolution, name))
         for name, module in network.named_modules()

@@ -12,7 +12,7 @@ import torch
 from conftest import CHECKPOINT, EXAMPLE, ROOT, small_config
 from onnx.numpy_helper import to_array
 
-from export import graph
+from export import graph, rewrites
 from export.onnx import main
 from export.parity import LIMITS, Parity, analyze_all, drawn_films, peak_parity, result_parity
 from export.suite import check_parity
@@ -71,6 +71,19 @@ def test_the_graph_holds_nothing_that_only_training_needs(exports):
     assert len(stored) < sum(p.numel() for p in network.parameters()) - auxiliary
     operations = {node.op_type for node in model.graph.node}
     assert {"TopK", "Cos"} <= operations and "BatchNormalization" not in operations
+
+
+@pytest.mark.parametrize("size", [(1, 1), (4, 8), (5, 3), (12, 4)])
+def test_the_rewrites_are_exact(size, monkeypatch):
+    monkeypatch.setattr(rewrites, "FEWEST_WINOGRAD_PRODUCTS", 0)
+    torch.manual_seed(0)
+    block = graph.lean_network(seeded_checkpoint(small_config())).decoder[0]
+    features, skip = torch.randn(1, 128, *size), torch.randn(1, 256, 2 * size[0], 2 * size[1])
+    direct = block.narrow[0]
+    close = {"atol": 1e-3, "rtol": 0}
+    torch.testing.assert_close(rewrites.WinogradConv(direct)(features), direct(features), **close)
+    expected = block(features, skip)
+    torch.testing.assert_close(rewrites.PhasedBlock(block)(features, skip), expected, **close)
 
 
 def test_a_graph_that_differs_is_not_written(tmp_path, monkeypatch, capsys):
