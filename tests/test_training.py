@@ -89,9 +89,13 @@ def test_angle_tables_as_spreadsheets_save_them(tmp_path):
         "a b.jpg": [1.5, 2, 3],
         "c.jpg": [4, 5, 6],
     }
-    (folder / "angles.csv").write_bytes(b"1,5;2,0;3,0\n4;5;6\n")
-    with pytest.raises(DataError, match="comma-separated"):
-        published_angles(tmp_path, "test")
+    for text in ("1.5;2;3\n4;5;6\n;;", "1.5\t2\t3\n4\t5\t6", "1.5,2,3,\n4,5,6,\n"):
+        (folder / "angles.csv").write_text(text)
+        assert published_angles(tmp_path, "test")["a b.jpg"].tolist() == [1.5, 2, 3]
+    for text in ("1,5;2,0;3,0\n4;5;6\n", "NaN,2,3\n4,5,6", "1,,3\n4,5,6"):
+        (folder / "angles.csv").write_text(text)
+        with pytest.raises(DataError, match="three angles"):
+            published_angles(tmp_path, "test")
 
 
 def test_a_killed_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch, capsys):

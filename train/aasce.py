@@ -96,12 +96,14 @@ def published_angles(root: Path, split: str) -> dict[str, Array]:
     if not angles.exists():
         return {}
     try:
-        rows = np.array(_csv_rows(angles), dtype=float)
+        cells = [re.findall(r"[^;\s]+", " ".join(row)) for row in _csv_rows(angles)]
+        rows = np.asarray_chkfinite([row for row in cells if row], dtype=float)
         films = [row[0].strip() for row in _csv_rows(names)]
         return dict(zip(films, rows.reshape(len(rows), 3), strict=True))
     except (OSError, ValueError) as error:
         raise DataError(
-            f"{angles} must have three comma-separated angles for each line of {names}: {error}"
+            f"{angles} must have three angles, with decimal points, for each line of {names}: "
+            f"{error}"
         ) from error
 
 
