@@ -23,9 +23,9 @@ class ModelInfo:
     precision: str = "fp32"  # fp32, fp16, int8 (for CPUs) or int8-trt
     normalisation: str = "rank-window"
     min_score: float = 0.05  # a lower peak is no candidate
-    weak_score: float = 0.15  # a vertebra below this asks for review
-    spine_score: float = 0.2  # a chain whose mean is below this is no spine
-    most_angle_error_deg: float = 10.0  # a larger expected error asks for review
+    weak_score: float = 0.2  # a vertebra below this asks for review
+    spine_score: float = 0.3  # a chain whose mean is below this is no spine
+    most_angle_error_deg: float = 7.0  # a larger expected error asks for review
     provenance: dict[str, Any] = field(default_factory=dict)
     format: int = MODEL_FORMAT
 
