@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime.backends import open_backend
+from runtime.backends import default_threads, open_backend
 from runtime.backends.base import Backend
 from runtime.curves import measure_curves
 from runtime.errors import BackendError
@@ -25,7 +25,7 @@ class Analyzer:
 
     `model` is an ONNX file, an engine or an open back end; the default is the shipped model.
     `device` is "cpu" or "cuda": an engine's default is "cuda", and any other model's "cpu".
-    `threads` is how many CPU threads the network takes for one film.
+    `threads` is how many CPU threads one film takes.
     """
 
     def __init__(
@@ -39,6 +39,7 @@ class Analyzer:
         self._backend: Backend | None = backend
         self.info: ModelInfo = backend.info
         self.backend_name: str = backend.name
+        self.threads: int = threads or default_threads()
 
     def analyze(
         self,
@@ -57,7 +58,7 @@ class Analyzer:
         backend = self._backend
         if backend is None:
             raise BackendError("The analyzer is closed.")
-        film = read_film(source, pixel_spacing, inverted, patient_left)
+        film = read_film(source, pixel_spacing, inverted, patient_left, self.threads)
         if film.tagged_lateral:
             return Result(ImageFrame.of(film), self.info.identity, ("tagged_lateral",))
         return measure(find_spine(film.upright(), backend), film, self.info)

@@ -132,7 +132,7 @@ class Batch:
         if done and (earlier := _stored_result(record, stamp)):
             return Outcome(source, earlier, written)
 
-        film = read_film(source, **self.keywords)
+        film = read_film(source, **self.keywords, threads=self.analyzer.threads)
         result = self.analyzer.analyze(film)
         contents = {path: OUTPUTS[kind](result, film) for kind, path in paths.items()}
         outcome = Outcome(source, result, written)

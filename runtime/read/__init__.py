@@ -20,8 +20,12 @@ def read_film(
     pixel_spacing: Spacing | None = None,
     inverted: bool | None = None,
     patient_left: Side | None = None,
+    threads: int = 1,
 ) -> Film:
-    """Read a path, bytes, an array or a pydicom Dataset. The keywords override its header."""
+    """Read a path, bytes, an array or a pydicom Dataset. The keywords override its header.
+
+    Only JPEG 2000, by far the slowest form to decode, uses more than one of `threads`.
+    """
     given: dict[str, Any] = {}
     if pixel_spacing is not None:
         given["pixel_aspect"] = spacing_aspect(pixel_spacing)
@@ -33,7 +37,7 @@ def read_film(
         if patient_left not in ("left", "right"):
             raise InputError(f"patient_left is {patient_left!r}; expected 'left' or 'right'.")
         given["patient_left"] = patient_left
-    return replace(_read(source), **given)
+    return replace(_read(source, threads), **given)
 
 
 def spacing_aspect(spacing: Spacing) -> float:
@@ -46,17 +50,17 @@ def spacing_aspect(spacing: Spacing) -> float:
     return aspect
 
 
-def _read(source: Any) -> Film:
+def _read(source: Any, threads: int) -> Film:
     if isinstance(source, Film):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
-        return _read_stream(io.BytesIO(source))
+        return _read_stream(io.BytesIO(source), threads)
     if isinstance(source, str | os.PathLike):
-        return _read_path(source)
+        return _read_path(source, threads)
     if "pydicom" in sys.modules and isinstance(source, sys.modules["pydicom"].Dataset):
         from runtime.read.dicom import read_dataset
 
-        return read_dataset(source)
+        return read_dataset(source, threads)
     if hasattr(source, "__cuda_array_interface__"):
         return Film(DeviceArray.of(source))
     if hasattr(source, "__array__"):
@@ -66,19 +70,19 @@ def _read(source: Any) -> Film:
     )
 
 
-def _read_path(path: str | os.PathLike[str]) -> Film:
+def _read_path(path: str | os.PathLike[str], threads: int) -> Film:
     if "\0" in os.fspath(path):
         raise InputError("The path holds a null character; pass a file's content as bytes.")
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
             raise InputError("The path is a folder, pipe or device, not a file.")
         with open(path, "rb") as file:
-            return _read_stream(file)
+            return _read_stream(file, threads)
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from error
 
 
-def _read_stream(file: BinaryIO) -> Film:
+def _read_stream(file: BinaryIO, threads: int) -> Film:
     start = file.read(132)
     file.seek(0)
     if not start:
@@ -87,7 +91,7 @@ def _read_stream(file: BinaryIO) -> Film:
     if start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00"):
         from runtime.read.dicom import read_dicom
 
-        return read_dicom(file)
+        return read_dicom(file, threads)
 
     from runtime.read.pictures import read_picture
 

@@ -31,19 +31,19 @@ LATERAL_CODES = {"399067008", "399173006", "399198007", "R-102CD", "R-10236", "R
 UPRIGHT = {(1, "F"): (0, 1), (0, "H"): (1, 1), (1, "H"): (2, -1), (0, "F"): (3, -1)}
 
 
-def read_dicom(file: BinaryIO) -> Film:
+def read_dicom(file: BinaryIO, threads: int) -> Film:
     with quietly(DAMAGED):
         _check_extent(dcmread(file, force=True, stop_before_pixels=True))
         file.seek(0)
-        return read_dataset(dcmread(file, force=True))
+        return read_dataset(dcmread(file, force=True), threads)
 
 
-def read_dataset(dataset: Dataset) -> Film:
+def read_dataset(dataset: Dataset, threads: int) -> Film:
     with quietly(DAMAGED):
         _check_extent(dataset)
         if not any(dataset.get(tag) for tag in PIXEL_TAGS):
             raise InputError("The DICOM file has no pixel data: it is no image, or is truncated.")
-        pixels = stored_pixels(dataset)
+        pixels = stored_pixels(dataset, threads)
         photometric = _text(dataset, "PhotometricInterpretation")
         if photometric == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, dataset)

@@ -24,7 +24,7 @@ CUT_SHORT = "The DICOM file's pixel data is truncated or damaged"
 MOST_TILES = 4096  # OpenJPEG allocates for each before it decodes any
 
 
-def stored_pixels(dataset: Dataset) -> Array:
+def stored_pixels(dataset: Dataset, threads: int) -> Array:
     """(rows, columns), or (rows, columns, 3) as RGB."""
     syntax = getattr(dataset, "file_meta", {}).get("TransferSyntaxUID")
     syntax = uid.UID(syntax or uid.ExplicitVRLittleEndian)
@@ -41,7 +41,7 @@ def stored_pixels(dataset: Dataset) -> Array:
     with quietly(CUT_SHORT):
         frames = list(generate_frames(dataset.PixelData, number_of_frames=1))
         check_single(len(frames))
-        pixels, bits = _decode(frames[0], syntax, dataset)
+        pixels, bits = _decode(frames[0], syntax, dataset, threads)
     if pixels.shape[:2] != (dataset.Rows, dataset.Columns):
         raise InputError(MISMATCH)
     if pixels.ndim == 3:
@@ -55,7 +55,7 @@ def stored_pixels(dataset: Dataset) -> Array:
     return pixels
 
 
-def _decode(frame: bytes, syntax: uid.UID, dataset: Dataset) -> tuple[Array, int]:
+def _decode(frame: bytes, syntax: uid.UID, dataset: Dataset, threads: int) -> tuple[Array, int]:
     """The frame's pixels, and how many of their bits count."""
     shape = dataset.Rows, dataset.Columns
     samples, bits = dataset.get("SamplesPerPixel") or 1, dataset.BitsStored
@@ -73,7 +73,7 @@ def _decode(frame: bytes, syntax: uid.UID, dataset: Dataset) -> tuple[Array, int
         return imagecodecs.jpegls_decode(frame, out=room), bits
     if syntax in uid.JPEG2000TransferSyntaxes:
         bits = _check_jpeg2000(frame, shape, samples)
-        return imagecodecs.jpeg2k_decode(frame), bits
+        return imagecodecs.jpeg2k_decode(frame, numthreads=threads), bits
     if syntax == uid.JPEGBaseline8Bit or (syntax == uid.JPEGExtended12Bit and bits <= 8):
         return decode_jpeg(frame), 8
     if syntax in uid.JPEGTransferSyntaxes:
