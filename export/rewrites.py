@@ -90,7 +90,7 @@ class WinogradConv(nn.Module):
         pixels = (back @ products.view(36, -1)).view(-1, len(weight))
 
         order = np.arange(height * width).reshape(4, 4, height // 4, width // 4)
-        pixels = _take(pixels, order.transpose(2, 0, 3, 1)) + self.direct.bias
+        pixels = _take(pixels, order.transpose(2, 0, 3, 1)) + self.direct.get_parameter("bias")
         return pixels.view(1, height, width, -1).permute(0, 3, 1, 2)
 
 

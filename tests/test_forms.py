@@ -65,12 +65,13 @@ def test_keywords_say_what_a_header_would(analyzer, drawn):
     ],
 )
 def test_the_patients_side_survives_any_stored_orientation(
-    analyzer, drawn, measured, turns, mirrored, orientation
+    analyzer, drawn, turns, mirrored, orientation
 ):
-    stored = np.rot90(drawn[:, ::-1] if mirrored else drawn, turns)
+    upright = drawn[:, ::-1] if mirrored else drawn
+    stored = np.rot90(upright, turns)
     result = analyzer.analyze(dicom(stored, PatientOrientation=list(orientation)))
     assert result.major_curve.convex_side == "patient right"
-    assert result.cobb_angle == pytest.approx(measured.cobb_angle, abs=1.5)
+    assert result.cobb_angle == pytest.approx(analyzer.analyze(upright).cobb_angle, abs=0.01)
     x, y = result.landmarks.mean(axis=1).astype(int).T
     assert stored[y, x].min() > 130  # the centres are on bone, in the stored image's pixels
 
