@@ -107,12 +107,14 @@ def test_the_pipeline_measures_as_the_cpu_does_and_allocates_nothing(
     on_host_driver, host_driver, drawn
 ):
     host_driver.calls.clear()
-    wide = np.pad(drawn.astype(np.uint16) * 16, ((500, 400), (100, 100)))
+    # With this border, no edge of a closer look lies near a tie between two pixels.
+    wide = np.pad(drawn.astype(np.uint16) * 16, ((570, 400), (100, 100)))
     with Analyzer(SHIPPED_FP16) as cpu:
-        # The wide film takes a closer look, whose box can round to the next pixel.
-        for pixels, px in ((drawn, 0.05), (wide, 2), (drawn[:, ::-1].astype(np.float64), 0.05)):
+        for pixels in (drawn, wide, drawn[:, ::-1].astype(np.float64)):
             expected = cpu.analyze(pixels).landmarks
-            np.testing.assert_allclose(on_host_driver.analyze(pixels).landmarks, expected, atol=px)
+            np.testing.assert_allclose(
+                on_host_driver.analyze(pixels).landmarks, expected, atol=0.05
+            )
     assert (
         host_driver.calls.count("cuMemcpyHtoDAsync") == 3 < host_driver.calls.count("cuGraphLaunch")
     )
