@@ -42,8 +42,9 @@ def _read_jpeg(file: BinaryIO) -> Film:
         from PIL.Image import Exif
 
         exif = Exif()
+        start, length = segment.end(), int.from_bytes(segment["length"], "big")
         with suppress(SyntaxError):  # a blanked block leaves the film as it is stored
-            exif.load(stream[segment.end() :][: int.from_bytes(segment["length"], "big")])
+            exif.load(stream[start : start + length])
         orientation = exif.get(ORIENTATION_TAG)
     return Film(_as_displayed(decode_jpeg(stream), orientation))
 
