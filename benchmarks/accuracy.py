@@ -15,8 +15,10 @@ from benchmarks.common import SHIPPED_CHECKPOINT, open_model, table
 from export.parity import analyze_all
 from export.suite import check_parity
 from runtime.aasce import aasce_angles
+from runtime.backends.base import Backend
 from runtime.curves import measure_curves
 from runtime.files import write_atomically
+from runtime.film import Film
 from runtime.geometry import Array
 from runtime.result import Result
 from runtime.search import find_spine
@@ -99,6 +101,30 @@ def landmark_scores(
     }
 
 
+def cobb_angles(results: Sequence[Result]) -> Array:
+    return np.array([result.cobb_angle or 0.0 for result in results])
+
+
+def score_model(
+    backend: Backend, films: Sequence[Film], labelled: Sequence[LabelledFilm], true: Array
+) -> tuple[Sequence[Result], dict[str, Array]]:
+    """The results, and each score for each film. `true` holds the challenge's (films, 3) angles."""
+    results = analyze_all(backend, films)
+    candidates = [find_spine(film, backend).candidates.landmarks for film in films]
+    true_cobb = [
+        max(c.angle for c in measure_curves(result.image.physical(top_to_bottom(f.landmarks))))
+        for f, result in zip(labelled, results, strict=True)
+    ]
+    cobb_error = cobb_angles(results) - true_cobb
+    return results, {
+        **angle_scores(results, true),
+        "cobb_angle, MAE": np.abs(cobb_error),
+        "cobb_angle, bias": cobb_error,
+        **landmark_scores("MDE", [result.landmarks for result in results], labelled, False),
+        **landmark_scores("self-adaptive MDE", candidates, labelled, True),
+    }
+
+
 def bland_altman(pairs: dict[str, tuple[Array, Array]], path: Path) -> None:
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     for axes, (title, (measured, true)) in zip(figure.subplots(1, 2), pairs.items(), strict=True):
@@ -133,28 +159,22 @@ def run(options: argparse.Namespace) -> None:
         ]
     )
     backend = open_model(options.model)
-    results = analyze_all(backend, films)
-    candidates = [find_spine(film, backend).candidates.landmarks for film in films]
-    cobb = np.array([result.cobb_angle or 0.0 for result in results])
-    true_cobb = np.array(
-        [
-            max(c.angle for c in measure_curves(result.image.physical(top_to_bottom(f.landmarks))))
-            for f, result in zip(labelled, results, strict=True)
-        ]
-    )
-    scores = {
-        **angle_scores(results, true),
-        "cobb_angle, MAE": np.abs(cobb - true_cobb),
-        "cobb_angle, bias": cobb - true_cobb,
-        **landmark_scores("MDE", [result.landmarks for result in results], labelled, False),
-        **landmark_scores("self-adaptive MDE", candidates, labelled, True),
-    }
+    other = open_model(options.against) if options.against else None
+    results, scores = score_model(backend, films, labelled, true)
 
     patients = [film.patient for film in labelled]
     print(f"{backend.info.identity}, {backend.name}")
     print(f"{len(films)} {options.split} films of {len(set(patients))} patients\n")
-    rows = [(name, interval(v, patients), PAPER.get(name, "")) for name, v in scores.items()]
-    print(table(("degrees, percent or pixels", "mean (95% interval)", "paper"), rows))
+    columns = {"mean (95% interval)": scores}
+    if other:
+        # Both models meet the same hard films, so differences vary far less than either's scores.
+        theirs = score_model(other, films, labelled, true)[1]
+        columns[f"less {other.info.identity}"] = {n: scores[n] - theirs[n] for n in scores}
+    rows = [
+        (name, *(interval(c[name], patients) for c in columns.values()), PAPER.get(name, ""))
+        for name in scores
+    ]
+    print(table(("degrees, percent or pixels", *columns, "paper"), rows))
     statuses = Counter(result.status for result in results)
     is_ok = np.array([result.status == "ok" for result in results])
     far_off = [
@@ -168,6 +188,8 @@ def run(options: argparse.Namespace) -> None:
         f"Reasons: {dict(Counter(code for result in results for code in result.reasons))}"
     )
     largest = np.array([result.aasce_angles[0] for result in results])
+    cobb = cobb_angles(results)
+    true_cobb = cobb - scores["cobb_angle, bias"]
     bland_altman(
         {"largest angle": (largest, true[:, 0]), "cobb_angle": (cobb, true_cobb)}, options.plot
     )
@@ -191,6 +213,7 @@ def main() -> int:
     add = parser.add_argument
     add("--data", type=Path, required=True, metavar="DIR", help="films in the AASCE layout")
     add("--model", type=Path, metavar="FILE", help="checkpoint, ONNX or engine (default: shipped)")
+    add("--against", type=Path, metavar="FILE", help="another model, to subtract film by film")
     add("--split", choices=("test", "validation"), default="test")
     add("--plot", type=Path, default=Path("bland-altman.png"), metavar="FILE")
     add("--parity", action=argparse.BooleanOptionalAction, default=True,

@@ -168,10 +168,12 @@ def test_fine_tune_export_measure_and_score(data, tmp_path):
         assert own.analyze(EXAMPLE).cobb_angle == pytest.approx(32, abs=3)
 
     plot = tmp_path / "plot.png"
-    run = run_python("benchmarks/accuracy.py", "--data", data, "--model", model, "--plot", plot)
+    options = ["--data", data, "--model", model, "--against", model, "--plot", plot]
+    run = run_python("benchmarks/accuracy.py", *options)
     assert run.returncode == 0, run.stderr
     row = next(line for line in run.stdout.splitlines() if "cobb_angle, MAE" in line)
-    assert float(row.split("|")[2].split()[0]) < 3
+    assert 0 < float(row.split("|")[2].split()[0]) < 3
+    assert row.split("|")[3].strip() == "0.00 (0.00 to 0.00)"
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
