@@ -14,14 +14,14 @@ from matplotlib.figure import Figure
 from benchmarks.common import SHIPPED_CHECKPOINT, open_model, table
 from export.parity import analyze_all
 from export.suite import check_parity
-from runtime.aasce import aasce_angles
 from runtime.backends.base import Backend
-from runtime.curves import measure_curves
 from runtime.files import write_atomically
-from runtime.film import Film
 from runtime.geometry import Array
+from runtime.locate.search import find_spine
+from runtime.measure.aasce import aasce_angles
+from runtime.measure.curves import measure_curves
+from runtime.read.film import Film
 from runtime.result import Result
-from runtime.search import find_spine
 from train.aasce import (
     DataError,
     LabelledFilm,

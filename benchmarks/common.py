@@ -13,7 +13,7 @@ from runtime.backends import default_threads, open_backend
 from runtime.backends.base import Backend
 from runtime.backends.driver import Gpu
 from runtime.errors import BackendError
-from runtime.film import Film
+from runtime.read.film import Film
 from train.aasce import list_films
 from train.backend import TorchBackend
 from train.checkpoint import Checkpoint

@@ -13,7 +13,7 @@ from benchmarks.common import describe_machine, load_films, preset_checkpoints, 
 from benchmarks.interfaces import interface_table
 from benchmarks.timing import save_films, time_apart
 from export.variants import BASELINES, DEPLOYED, Variant
-from runtime.film import Film
+from runtime.read.film import Film
 from train.command import run_command
 
 COLUMNS = {

@@ -16,9 +16,9 @@ from pydicom import uid
 from benchmarks.common import SHIPPED_CHECKPOINT, film_paths, table
 from benchmarks.dicom_files import dicom_bytes, dicom_dataset
 from runtime import Analyzer
-from runtime.film import Film
 from runtime.geometry import Array
 from runtime.read import read_film
+from runtime.read.film import Film
 from train.aasce import list_films, read_split
 from train.backend import has_bfloat16
 from train.checkpoint import Checkpoint

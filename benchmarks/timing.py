@@ -21,7 +21,7 @@ import numpy as np
 from export.variants import VARIANTS, Variant
 from runtime import Analyzer, BackendError
 from runtime.backends.base import Backend, HostBackend, Look
-from runtime.film import Film
+from runtime.read.film import Film
 
 WARM_UP_FILMS = 3
 FEWEST_FILMS = 10

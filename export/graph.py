@@ -13,7 +13,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from export.int8 import quantise
 from export.rewrites import use_winograd
 from runtime.backends.base import INPUT_NAME, OUTPUT_NAME
-from runtime.model_info import METADATA_KEY
+from runtime.backends.model_info import METADATA_KEY
 from train.checkpoint import Checkpoint
 from train.decode import Detector
 from train.network import AUXILIARY_HEADS, VLDet

@@ -7,11 +7,11 @@ import numpy as np
 
 from runtime.analyzer import Analyzer
 from runtime.backends.base import Backend
-from runtime.candidates import Candidates
+from runtime.backends.candidates import Candidates
+from runtime.backends.preprocess import whole_bands
 from runtime.errors import BackendError
-from runtime.film import Film
 from runtime.geometry import Array, Box, across, centres, down, length, tilt_deg, wrap_deg
-from runtime.preprocess import whole_bands
+from runtime.read.film import Film
 from runtime.result import Result
 from train.synthetic import random_film
 

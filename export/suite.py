@@ -15,7 +15,7 @@ from export.parity import (
 )
 from export.variants import COMPARED, REFERENCE, Variant
 from runtime.errors import BackendError
-from runtime.film import Film
+from runtime.read.film import Film
 from runtime.result import Result
 
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from export.graph import half_precision_parts, lean_network
 from runtime.backends.cuda import CudaBackend
+from runtime.backends.model_info import ModelInfo
 from runtime.errors import BackendError
-from runtime.model_info import ModelInfo
 from train.backend import TorchBackend, require_cuda
 from train.checkpoint import Checkpoint
 from train.decode import Detector

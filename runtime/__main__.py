@@ -1,5 +1,5 @@
 import sys
 
-from runtime.cli import main
+from .commands.measure import main
 
 sys.exit(main())

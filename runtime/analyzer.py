@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from runtime.backends import default_threads, open_backend
-from runtime.backends.base import Backend
-from runtime.curves import measure_curves
-from runtime.errors import BackendError
-from runtime.files import PathLike
-from runtime.film import Film, Side, turn_points
-from runtime.geometry import LEVELS, VERTEBRA_COUNT
-from runtime.model_info import ModelInfo
-from runtime.read import Spacing, read_film
-from runtime.result import ImageFrame, Result
-from runtime.search import find_spine
-from runtime.spine import Spine
-from runtime.status import detection_reasons, is_a_spine, levels_agree, shape_reasons
+from .backends import default_threads, open_backend
+from .backends.base import Backend
+from .backends.model_info import ModelInfo
+from .errors import BackendError
+from .files import PathLike
+from .geometry import LEVELS, VERTEBRA_COUNT
+from .locate.search import find_spine
+from .locate.spine import Spine
+from .measure.curves import measure_curves
+from .measure.status import detection_reasons, is_a_spine, levels_agree, shape_reasons
+from .read import Spacing, read_film
+from .read.film import Film, Side, turn_points
+from .result import ImageFrame, Result
 
 
 class Analyzer:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from runtime.errors import InputError
+from .errors import InputError
 
 _LOGGERS = ("pydicom", "tifffile", "imagecodecs", "highdicom.base")
 _lock = threading.Lock()

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from runtime.aasce import aasce_angles
-from runtime.curves import Curve, measure_curves
-from runtime.errors import InputError
-from runtime.film import Film, Side, turn_points
-from runtime.geometry import LEVELS, VERTEBRA_COUNT, Array, centres, cross, endplates, is_convex
-from runtime.read import read_film
-from runtime.status import REASONS, shape_reasons
+from .errors import InputError
+from .geometry import LEVELS, VERTEBRA_COUNT, Array, centres, cross, endplates, is_convex
+from .measure.aasce import aasce_angles
+from .measure.curves import Curve, measure_curves
+from .measure.status import REASONS, shape_reasons
+from .read import read_film
+from .read.film import Film, Side, turn_points
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -199,19 +199,19 @@ class Result:
 
     def overlay_png(self, film: Any) -> bytes:
         """The film with its vertebrae, curves and status drawn on it."""
-        from runtime.write.overlay import overlay_png
+        from .write.overlay import overlay_png
 
         return overlay_png(self, self._same_film(film))
 
     def structured_report(self, film: Any) -> "Dataset":
         """A DICOM measurement report (TID 1500) in the film's study."""
-        from runtime.write.dicom import structured_report
+        from .write.dicom import structured_report
 
         return structured_report(self, self._same_film(film))
 
     def secondary_capture(self, film: Any) -> "Dataset":
         """The overlay as a DICOM image in the film's study."""
-        from runtime.write.dicom import secondary_capture
+        from .write.dicom import secondary_capture
 
         return secondary_capture(self, self._same_film(film))
 

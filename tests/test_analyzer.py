@@ -11,8 +11,8 @@ from forms import dicom, encoded
 
 from benchmarks.robustness import blank_and_noise
 from runtime import Analyzer, BackendError
+from runtime.backends.model_info import ModelInfo
 from runtime.geometry import LEVELS, length
-from runtime.model_info import ModelInfo
 from runtime.read import read_film
 from train.synthetic import example_film, random_film
 

@@ -15,8 +15,8 @@ from runtime.backends import SHIPPED_FP16, driver, kernels
 from runtime.backends.cuda import CudaBackend
 from runtime.backends.engine_file import EngineFile, Target
 from runtime.backends.onnx import OnnxBackend
+from runtime.backends.preprocess import LIMIT, preprocess, whole_bands
 from runtime.geometry import Box
-from runtime.preprocess import LIMIT, preprocess, whole_bands
 from runtime.read.arrays import DeviceArray
 
 pytest.importorskip("cuda.bindings", reason="needs the cuda13 extra")

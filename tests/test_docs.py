@@ -12,7 +12,7 @@ from forms import dicom
 from export.trt import main as export_trt
 from export.variants import VARIANTS
 from runtime import REASONS
-from runtime.cli import main
+from runtime.commands.measure import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -145,7 +145,7 @@ def test_fp16_overflows_on_no_other_film(films, quarter):
 
 
 def test_int8_earns_its_place_as_the_default(analyzer, validation_films, exports):
-    from runtime.aasce import aasce_angles
+    from runtime.measure.aasce import aasce_angles
 
     films = [read_film(film.path) for film in validation_films]
     true = [aasce_angles(film.landmarks, 1)[0] for film in validation_films]

@@ -8,11 +8,11 @@ import pytest
 from runtime import Analyzer, BackendError
 from runtime.analyzer import measure
 from runtime.backends.base import HostBackend
-from runtime.candidates import Candidates
-from runtime.film import Film
-from runtime.model_info import ModelInfo
-from runtime.search import first_boxes
-from runtime.spine import pick_spine
+from runtime.backends.candidates import Candidates
+from runtime.backends.model_info import ModelInfo
+from runtime.locate.search import first_boxes
+from runtime.locate.spine import pick_spine
+from runtime.read.film import Film
 from train.synthetic import example_film, spine_landmarks
 
 INFO = ModelInfo("edge", 640, 224, 40, predicts_levels=True)

@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from runtime.backends.model_info import METADATA_KEY, ModelInfo
 from runtime.files import PathLike, write_atomically
-from runtime.model_info import METADATA_KEY, ModelInfo
 from train.aasce import DataError
 from train.calibrate import Ranges
 from train.config import NetworkConfig

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+from runtime.backends.preprocess import normalise, shrink, whole_bands
 from runtime.errors import InputError
-from runtime.film import Film
 from runtime.geometry import VERTEBRA_COUNT, Array, Box
-from runtime.preprocess import normalise, shrink, whole_bands
 from runtime.read import read_film
+from runtime.read.film import Film
 from train.aasce import DataError, LabelledFilm, repair
 from train.augment import augment, smooth_noise
 from train.config import NetworkConfig, Recipe

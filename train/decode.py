@@ -32,7 +32,7 @@ def decode_corners(
 
 
 class Detector(nn.Module):
-    """The inference graph: a (1, 1, H, W) image to (K, 11) rows for `runtime.candidates`.
+    """The inference graph: a (1, 1, H, W) image to (K, 11) rows for `runtime.backends.candidates`.
 
     With `dense`, the regression heads run on the whole map, as in the paper.
     """

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from runtime.backends.base import Backend
-from runtime.film import Film
 from runtime.geometry import VERTEBRA_COUNT, Array, centres, down, length
-from runtime.search import find_spine
+from runtime.locate.search import find_spine
+from runtime.read.film import Film
 from train.aasce import list_films, write_labelled_film
 from train.backend import TorchBackend
 from train.checkpoint import Checkpoint

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
+from runtime.backends.preprocess import preprocess, whole_bands
 from runtime.geometry import Box
-from runtime.preprocess import preprocess, whole_bands
 from train.calibrate import calibrate
 from train.checkpoint import Checkpoint
 from train.config import NetworkConfig

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime.aasce import aasce_angles
 from runtime.backends.base import Backend
-from runtime.search import find_spine
+from runtime.locate.search import find_spine
+from runtime.measure.aasce import aasce_angles
 from train.aasce import LabelledFilm, repair
 from train.dataset import open_film
 from train.metrics import detection_errors, smape

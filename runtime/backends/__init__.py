@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from runtime.backends.base import Backend
-from runtime.backends.engine_file import MAGIC
-from runtime.errors import BackendError
-from runtime.files import PathLike
+from ..errors import BackendError
+from ..files import PathLike
+from .base import Backend
+from .engine_file import MAGIC
 
 # ONNX Runtime's own builds report to Microsoft unless this is set before they load.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -47,13 +47,13 @@ def open_backend(model: PathLike | None, device: str | None, threads: int | None
     if is_engine:
         if device == "cpu":
             raise BackendError(f"{path} is a TensorRT engine, which cannot run on the CPU.")
-        from runtime.backends.tensorrt import TensorRTBackend
+        from .tensorrt import TensorRTBackend
 
         return TensorRTBackend(path)
     if device == "cuda":
-        from runtime.backends.onnx_cuda import OnnxCudaBackend
+        from .onnx_cuda import OnnxCudaBackend
 
         return OnnxCudaBackend(path)
-    from runtime.backends.onnx import OnnxBackend
+    from .onnx import OnnxBackend
 
     return OnnxBackend(path, threads or default_threads())

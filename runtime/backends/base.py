@@ -4,15 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from runtime.errors import BackendError
-from runtime.film import Film
-from runtime.geometry import Array, Box
-from runtime.model_info import ModelInfo
-from runtime.preprocess import preprocess
+from ..errors import BackendError
+from ..geometry import Array, Box
+from ..read.film import Film
+from .model_info import ModelInfo
+from .preprocess import preprocess
 
 INPUT_NAME, OUTPUT_NAME = "image", "candidates"  # of every graph and engine
 
-# Runs the network on one box of the open film, and returns the rows of `runtime.candidates`.
+# Runs the network on one box of the open film, and returns the rows of `runtime.backends.candidates`.
 Look = Callable[[Box], Array]
 
 

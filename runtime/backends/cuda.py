@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from runtime.backends import kernels
-from runtime.backends.base import Backend, Look
-from runtime.backends.driver import Gpu, call
-from runtime.candidates import CANDIDATE_COLUMNS
-from runtime.errors import BackendError, InputError
-from runtime.film import Film
-from runtime.geometry import Array, Box
-from runtime.model_info import ModelInfo
-from runtime.read.arrays import DEVICE_DTYPES, NOT_FINITE, DeviceArray
+from ..errors import BackendError, InputError
+from ..geometry import Array, Box
+from ..read.arrays import DEVICE_DTYPES, NOT_FINITE, DeviceArray
+from ..read.film import Film
+from . import kernels
+from .base import Backend, Look
+from .candidates import CANDIDATE_COLUMNS
+from .driver import Gpu, call
+from .model_info import ModelInfo
 
 BLOCK_THREADS = 128
 SMALLEST_FILM_BUFFER = 32 << 20  # bytes: 16 megapixels of 16 bits

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from runtime.errors import BackendError
+from ..errors import BackendError
 
 
 def bindings(name: str) -> Any:

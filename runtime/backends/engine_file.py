@@ -11,8 +11,8 @@ import struct
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from runtime.errors import BackendError
-from runtime.model_info import ModelInfo
+from ..errors import BackendError
+from .model_info import ModelInfo
 
 ENGINE_FORMAT = 1
 MAGIC = b"VLDETENG"

@@ -4,11 +4,11 @@ from ctypes import c_int, c_longlong, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from runtime import preprocess
-from runtime.backends.driver import bindings, call
-from runtime.errors import BackendError
-from runtime.geometry import Box
-from runtime.read.arrays import DEVICE_DTYPES, DeviceArray
+from ..errors import BackendError
+from ..geometry import Box
+from ..read.arrays import DEVICE_DTYPES, DeviceArray
+from . import preprocess
+from .driver import bindings, call
 
 KERNEL_NAMES = ("shrink", "sample", "find_window", "normalise")
 SAMPLES = preprocess.SAMPLE_ROWS * preprocess.SAMPLE_COLUMNS

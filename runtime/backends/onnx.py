@@ -5,10 +5,10 @@ from typing import Any
 
 import onnxruntime
 
-from runtime.backends.base import INPUT_NAME, HostBackend
-from runtime.errors import BackendError
-from runtime.geometry import Array
-from runtime.model_info import METADATA_KEY, ModelInfo
+from ..errors import BackendError
+from ..geometry import Array
+from .base import INPUT_NAME, HostBackend
+from .model_info import METADATA_KEY, ModelInfo
 
 CPU_PROVIDER = "CPUExecutionProvider"
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from runtime.backends.base import INPUT_NAME, OUTPUT_NAME
-from runtime.backends.cuda import CudaBackend, refuse_cpu_int8
-from runtime.backends.onnx import open_session, read_info
-from runtime.errors import BackendError
-from runtime.model_info import ModelInfo
+from ..errors import BackendError
+from .base import INPUT_NAME, OUTPUT_NAME
+from .cuda import CudaBackend, refuse_cpu_int8
+from .model_info import ModelInfo
+from .onnx import open_session, read_info
 
 PROVIDER = "CUDAExecutionProvider"
 SWAP = "`pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu`"

@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from runtime.backends.base import INPUT_NAME, OUTPUT_NAME
-from runtime.backends.cuda import CudaBackend
-from runtime.backends.engine_file import EngineFile, Target, refusal
-from runtime.errors import BackendError
-from runtime.model_info import ModelInfo
+from ..errors import BackendError
+from .base import INPUT_NAME, OUTPUT_NAME
+from .cuda import CudaBackend
+from .engine_file import EngineFile, Target, refusal
+from .model_info import ModelInfo
 
 FLAVOURS = ("tensorrt", "tensorrt_rtx")  # in order of preference
 OLDEST = {"tensorrt": (10, 3), "tensorrt_rtx": (1, 2)}

@@ -8,9 +8,9 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, BinaryIO
 
-from runtime.errors import InputError
-from runtime.film import MOST_PIXEL_ASPECT, Film, Side, aspect_of
-from runtime.read.arrays import DeviceArray, grey_pixels
+from ..errors import InputError
+from .arrays import DeviceArray, grey_pixels
+from .film import MOST_PIXEL_ASPECT, Film, Side, aspect_of
 
 Spacing = float | tuple[float, float]
 
@@ -58,7 +58,7 @@ def _read(source: Any, threads: int) -> Film:
     if isinstance(source, str | os.PathLike):
         return _read_path(source, threads)
     if "pydicom" in sys.modules and isinstance(source, sys.modules["pydicom"].Dataset):
-        from runtime.read.dicom import read_dataset
+        from .dicom import read_dataset
 
         return read_dataset(source, threads)
     if hasattr(source, "__cuda_array_interface__"):
@@ -89,10 +89,10 @@ def _read_stream(file: BinaryIO, threads: int) -> Film:
         raise InputError("The file is empty.")
     # DICOM comes first, as its preamble may be a TIFF header. Some devices write no preamble.
     if start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00"):
-        from runtime.read.dicom import read_dicom
+        from .dicom import read_dicom
 
         return read_dicom(file, threads)
 
-    from runtime.read.pictures import read_picture
+    from .pictures import read_picture
 
     return read_picture(file, start)

@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from runtime.errors import InputError
-from runtime.film import check_size
-from runtime.geometry import Array
+from ..errors import InputError
+from ..geometry import Array
+from .film import check_size
 
 # In the order of the `kind` argument in preprocess.cu.
 DEVICE_DTYPES = tuple(np.dtype(name) for name in ("uint8", "uint16", "int16", "float32"))

@@ -8,12 +8,12 @@ from pydicom import Dataset, dcmread
 from pydicom.multival import MultiValue
 from pydicom.pixels.processing import apply_color_lut
 
-from runtime.errors import InputError
-from runtime.film import Film, Side, aspect_of, check_single, check_size
-from runtime.geometry import Array
-from runtime.quiet import quietly
-from runtime.read.arrays import grey_pixels
-from runtime.read.dicom_pixels import stored_pixels
+from ..errors import InputError
+from ..geometry import Array
+from ..quiet import quietly
+from .arrays import grey_pixels
+from .dicom_pixels import stored_pixels
+from .film import Film, Side, aspect_of, check_single, check_size
 
 DAMAGED = "The DICOM file is truncated or damaged"
 PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")

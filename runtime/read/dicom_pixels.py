@@ -13,11 +13,11 @@ from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels.decoders.base import get_decoder
 
-from runtime.errors import InputError
-from runtime.film import check_single
-from runtime.geometry import Array
-from runtime.quiet import quietly
-from runtime.read.pictures import decode_jpeg
+from ..errors import InputError
+from ..geometry import Array
+from ..quiet import quietly
+from .film import check_single
+from .pictures import decode_jpeg
 
 MISMATCH = "The DICOM file's pixel data is not of the size that its header states."
 CUT_SHORT = "The DICOM file's pixel data is truncated or damaged"

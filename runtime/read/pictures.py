@@ -8,11 +8,11 @@ from typing import BinaryIO
 import numpy as np
 import simplejpeg
 
-from runtime.errors import InputError
-from runtime.film import Film, check_single, check_size
-from runtime.geometry import Array
-from runtime.quiet import quietly
-from runtime.read.arrays import grey_pixels
+from ..errors import InputError
+from ..geometry import Array
+from ..quiet import quietly
+from .arrays import grey_pixels
+from .film import Film, check_single, check_size
 
 EXIF_SEGMENT = re.compile(rb"\xff\xe1(?P<length>..)Exif\0\0", re.DOTALL)
 EXIF_REACH = 2**18  # bytes; it is among the first segments, each of 64 KiB at most

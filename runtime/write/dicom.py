@@ -8,14 +8,14 @@ from highdicom import sr
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 
-from runtime.curves import Curve
-from runtime.errors import InputError
-from runtime.film import Film
-from runtime.quiet import quietly
-from runtime.result import Result
-from runtime.status import REASONS
-from runtime.version import __version__
-from runtime.write.overlay import draw_overlay
+from ..errors import InputError
+from ..measure.curves import Curve
+from ..measure.status import REASONS
+from ..quiet import quietly
+from ..read.film import Film
+from ..result import Result
+from ..version import __version__
+from .overlay import draw_overlay
 
 COBB_ANGLE = Code("285285000", "SCT", "Cobb angle")
 DEGREES = Code("deg", "UCUM", "degrees")

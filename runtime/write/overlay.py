@@ -5,10 +5,10 @@ import textwrap
 import cv2
 import numpy as np
 
-from runtime.film import Film
-from runtime.geometry import OUTLINE_ORDER, Array, Box, centres, length
-from runtime.preprocess import LIMIT, preprocess, whole_bands
-from runtime.result import Result
+from ..backends.preprocess import LIMIT, preprocess, whole_bands
+from ..geometry import OUTLINE_ORDER, Array, Box, centres, length
+from ..read.film import Film
+from ..result import Result
 
 HEIGHT = 1400
 WIDEST_FILM = 1800

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from runtime.result import Result
+from ..result import Result
 
 CURVE_COLUMNS = ("upper_level", "lower_level", "apex_level", "region", "convex_side")
 COLUMNS = (

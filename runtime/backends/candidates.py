@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runtime.geometry import Array, Box
+from ..geometry import Array, Box
 
 # Columns: score, level, tilt error, then x and y of four corners in the network's input pixels.
 CANDIDATE_COLUMNS = 11

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runtime.geometry import Array, across, cross, tilt_deg, wrap_deg
+from ..geometry import Array, across, cross, tilt_deg, wrap_deg
 
 
 def aasce_angles(landmarks: Array, image_height: int) -> tuple[float, float, float]:

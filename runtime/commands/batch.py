@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runtime.analyzer import Analyzer
-from runtime.errors import InputError
-from runtime.files import write_atomically
-from runtime.film import Film
-from runtime.quiet import quietly
-from runtime.read import read_film
-from runtime.result import RESULT_FORMAT, Result
-from runtime.version import __version__
+from ..analyzer import Analyzer
+from ..errors import InputError
+from ..files import write_atomically
+from ..quiet import quietly
+from ..read import read_film
+from ..read.film import Film
+from ..result import RESULT_FORMAT, Result
+from ..version import __version__
 
 if TYPE_CHECKING:
     from pydicom import Dataset

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from runtime.backends.base import Backend
-from runtime.candidates import Candidates
-from runtime.errors import BackendError
-from runtime.film import Film
-from runtime.geometry import VERTEBRA_COUNT, Box
-from runtime.preprocess import whole_bands
-from runtime.spine import Spine, pick_spine
+from ..backends.base import Backend
+from ..backends.candidates import Candidates
+from ..backends.preprocess import whole_bands
+from ..errors import BackendError
+from ..geometry import VERTEBRA_COUNT, Box
+from ..read.film import Film
+from .spine import Spine, pick_spine
 
 WIDEST_LOOK = 0.6  # physical width over height; a wider film is searched in strips
 STRIP_WIDTH = 0.45  # likewise

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runtime.film import Side
-from runtime.geometry import LEVELS, Array, across, centres, cross, endplates, tilt_deg, wrap_deg
+from ..geometry import LEVELS, Array, across, centres, cross, endplates, tilt_deg, wrap_deg
+from ..read.film import Side
 
 SCOLIOSIS_DEG = 10.0  # a smaller bend is no curve, though the major one is always reported
 FEWEST_IN_MINOR_CURVE = 3  # vertebrae

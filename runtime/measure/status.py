@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from runtime.curves import Curve
-from runtime.geometry import (
+from ..backends.model_info import ModelInfo
+from ..geometry import (
     VERTEBRA_COUNT,
     Array,
     across,
@@ -13,8 +13,8 @@ from runtime.geometry import (
     tilt_deg,
     wrap_deg,
 )
-from runtime.model_info import ModelInfo
-from runtime.spine import Spine
+from ..locate.spine import Spine
+from .curves import Curve
 
 REASONS = {
     "tagged_lateral": "The header says that this is a side view.",

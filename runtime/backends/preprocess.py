@@ -7,7 +7,7 @@ small image. No step rounds, so the bit depth and the offset of the source do no
 import cv2
 import numpy as np
 
-from runtime.geometry import Array, Box
+from ..geometry import Array, Box
 
 # The window comes from ranks among a grid of samples. It ignores the darkest and brightest 3%,
 # which is where burned-in markers sit.

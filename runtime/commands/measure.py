@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from runtime.analyzer import Analyzer
-from runtime.backends import default_threads
-from runtime.batch import Batch, Outcome, find_films
-from runtime.errors import BackendError, InputError
-from runtime.files import write_atomically
-from runtime.read import spacing_aspect
-from runtime.version import __version__
-from runtime.write.table import is_table, table_csv, table_row
+from ..analyzer import Analyzer
+from ..backends import default_threads
+from ..errors import BackendError, InputError
+from ..files import write_atomically
+from ..read import spacing_aspect
+from ..version import __version__
+from ..write.table import is_table, table_csv, table_row
+from .batch import Batch, Outcome, find_films
 
 DEFAULT_OUT = Path("vldet-out")
 

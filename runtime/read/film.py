@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from runtime.errors import InputError
-from runtime.geometry import Array
+from ..errors import InputError
+from ..geometry import Array
 
 if TYPE_CHECKING:
     from pydicom import Dataset

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runtime.candidates import Candidates
-from runtime.geometry import (
+from ..backends.candidates import Candidates
+from ..backends.model_info import ModelInfo
+from ..geometry import (
     VERTEBRA_COUNT,
     Array,
     across,
@@ -16,7 +17,6 @@ from runtime.geometry import (
     tilt_deg,
     wrap_deg,
 )
-from runtime.model_info import ModelInfo
 
 GAP_COST = 1.5  # of skipping one level
 LEVEL_COST = 0.25  # for each level between a candidate's own guess and its place in the chain

@@ -1,0 +1,1 @@
+"""Pure geometry: from landmarks to curves, levels and status."""
