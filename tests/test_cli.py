@@ -17,7 +17,7 @@ from test_dicom_out import PATIENT
 from test_result import SCHEMA
 
 from runtime import Analyzer, Result
-from runtime.commands.measure import main
+from runtime.commands import main
 
 
 @pytest.fixture(autouse=True)
