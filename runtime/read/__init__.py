@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 from ..errors import InputError
 from .arrays import DeviceArray, grey_pixels
-from .film import MOST_PIXEL_ASPECT, Film, Side, aspect_of
+from .film import MOST_PIXEL_ASPECT, Film, Side, aspect_of, millimetres_of
+from .linear import with_logarithm
 
 Spacing = float | tuple[float, float]
 
@@ -21,33 +22,46 @@ def read_film(
     inverted: bool | None = None,
     patient_left: Side | None = None,
     threads: int = 1,
+    *,
+    linear: bool | None = None,
+    full_size: bool = False,
 ) -> Film:
     """Read a path, bytes, an array or a pydicom Dataset. The keywords override its header.
 
-    Only JPEG 2000, by far the slowest form to decode, uses more than one of `threads`.
+    JPEG 2000 is by far the slowest form to decode. It alone uses more than one of `threads`, and
+    comes at a fraction of a large source's size unless `full_size` is set.
     """
     given: dict[str, Any] = {}
+    for name, value in (("inverted", inverted), ("linear", linear)):
+        if value not in (None, True, False):
+            raise InputError(f"{name} is {value!r}; expected True or False.")
     if pixel_spacing is not None:
         given["pixel_aspect"] = spacing_aspect(pixel_spacing)
+        given["spacing_mm"] = millimetres_of(_pair(pixel_spacing))
     if inverted is not None:
-        if inverted not in (True, False):
-            raise InputError(f"inverted is {inverted!r}; expected True or False.")
-        given["inverted"] = bool(inverted)
+        given |= {"inverted": bool(inverted), "polarity_stated": True}
     if patient_left is not None:
         if patient_left not in ("left", "right"):
             raise InputError(f"patient_left is {patient_left!r}; expected 'left' or 'right'.")
         given["patient_left"] = patient_left
-    return replace(_read(source, threads), **given)
+    film = _read(source, threads)
+    if linear and not film.linear:
+        film = with_logarithm(film)
+    return replace(film, **given)
 
 
 def spacing_aspect(spacing: Spacing) -> float:
-    aspect = aspect_of((spacing, spacing) if isinstance(spacing, Real) else spacing)
+    aspect = aspect_of(_pair(spacing))
     if aspect is None:
         raise InputError(
             f"The pixel spacing is {spacing!r}; expected positive distances between rows and "
             f"between columns, within {MOST_PIXEL_ASPECT:.0f} to 1 of each other."
         )
     return aspect
+
+
+def _pair(spacing: Spacing) -> Any:
+    return (spacing, spacing) if isinstance(spacing, Real) else spacing
 
 
 def _read(source: Any, threads: int) -> Film:

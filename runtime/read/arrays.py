@@ -1,6 +1,6 @@
 """Arrays in host memory and in GPU memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -69,3 +69,12 @@ class DeviceArray:
         if any(value % dtype.itemsize for value in (pointer, down, along)):
             raise InputError(f"The GPU array is not aligned to its {dtype.itemsize}-byte pixels.")
         return cls(pointer, (height, width), (int(down), int(along)), dtype, stream, source)
+
+    def rot90(self, quarter_turns: int) -> "DeviceArray":
+        """The view that `np.rot90` would give."""
+        view = self
+        for _ in range(quarter_turns % 4):
+            (height, width), (down, along) = view.shape, view.strides
+            last_column = view.pointer + (width - 1) * along
+            view = replace(view, pointer=last_column, shape=(width, height), strides=(-along, down))
+        return view

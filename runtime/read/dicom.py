@@ -63,7 +63,9 @@ def read_dataset(dataset: Dataset, threads: int) -> Film:
             inverted=inverted,
             patient_left=patient_left,
             quarter_turns=quarter_turns,
-            tagged_lateral=_is_lateral(dataset, directions),
+            polarity_stated=True,
+            orientation_stated=patient_left is not None,
+            tagged_view="lateral" if _is_lateral(dataset, directions) else None,
             header=dataset,
             instance_digest=hashlib.sha256(instance.encode()).hexdigest()[:16]
             if instance
