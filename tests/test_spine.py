@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from runtime import Analyzer, BackendError
-from runtime.analyzer import measure
+from runtime import Analyzer, BackendError, Result
 from runtime.backends.base import HostBackend
 from runtime.backends.candidates import Candidates
 from runtime.backends.model_info import ModelInfo
+from runtime.locate import observe
 from runtime.locate.search import first_boxes
 from runtime.locate.spine import pick_spine
 from runtime.read.film import Film
@@ -27,7 +27,8 @@ def candidates(landmarks=TRUE, scores=0.6, levels=None, errors=1.0):
 
 
 def result_of(found):
-    return measure(pick_spine(found, 1, INFO), Film(PIXELS), INFO)
+    film = Film(PIXELS)
+    return Result.of(film, observe(pick_spine(found, 1, INFO), film, INFO), INFO.identity)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,72 +1,41 @@
-"""Decide whether a spine can be trusted."""
+"""Why a film is rejected, or needs a person's look."""
 
 import numpy as np
 
-from ..backends.model_info import ModelInfo
-from ..geometry import (
-    VERTEBRA_COUNT,
-    Array,
-    across,
-    endplates,
-    is_convex,
-    length,
-    tilt_deg,
-    wrap_deg,
-)
-from ..locate.spine import Spine
-from .curves import Curve
+from ..geometry import Array, is_convex
 
-REASONS = {
+REJECTIONS = {
     "tagged_lateral": "The header says that this is a side view.",
+    "tagged_oblique": "The header says that this is an oblique view.",
+    "own_output": "This is one of vldet's own outputs, not a film.",
     "no_spine": "No frontal spine was found.",
-    "partial_spine": "Fewer than 17 vertebrae were found.",
+}
+# A result lists its reasons in this order.
+REASONS = {
+    **REJECTIONS,
+    "entered_landmarks": "The model found no spine; the landmarks were supplied.",
+    "implant": "A spinal implant, such as rods or screws, may hide the endplates.",
+    "several_spines": "The picture holds more than one frontal spine; one was measured.",
+    "contradicts_header": "The film's polarity or orientation is not what was stated.",
+    "distorted": "The film seems squashed or stretched, which changes its angles.",
+    "noisy": "The film is too noisy for a dependable angle.",
+    "partial_spine": "Part of the spine from T1 to L5 is cut off or was not found.",
+    "implausible_vertebra": "A vertebra's shape or tilt is implausible.",
     "gap": "A vertebra seems to be missing between two that were found.",
     "weak_vertebra": "Some vertebrae were only faintly seen.",
-    "implausible_vertebra": "A vertebra's shape or tilt is implausible.",
     "uncertain_levels": "The vertebrae do not look like T1 to L5 in order.",
     "unstable_angle": "The tilt of the major curve's end vertebrae is uncertain.",
     "low_resolution": "The vertebrae span too few pixels for a dependable angle.",
-    "entered_landmarks": "The model found no spine; the landmarks were supplied.",
 }
 
-FEWEST_VERTEBRAE = 5
-NARROWEST_PX = 16  # the median vertebra's width
 MOST_WEDGE_DEG = 25.0  # between a vertebra's two endplates
 MOST_TURN_DEG = 40.0  # between neighbours
-MOST_LEVEL_MISFIT = 1.0  # on average, between the network's guesses and the chain's places
 
 
-def is_a_spine(spine: Spine, info: ModelInfo) -> bool:
-    scores = spine.vertebrae.scores
-    return len(scores) >= FEWEST_VERTEBRAE and bool(scores.mean() >= info.spine_score)
-
-
-def shape_reasons(landmarks: Array) -> list[str]:
-    """What landmarks in physical geometry show by themselves, whoever placed them."""
-    plates = tilt_deg(endplates(landmarks))
-    implausible = (
-        not is_convex(landmarks).all()
-        or np.abs(wrap_deg(plates[:, 0] - plates[:, 1])).max() > MOST_WEDGE_DEG
-        or np.abs(wrap_deg(np.diff(tilt_deg(across(landmarks))))).max() > MOST_TURN_DEG
+def is_implausible(landmarks: Array, midlines: Array, plates: Array) -> bool:
+    """What landmarks and their `vertebra_tilts` show by themselves, whoever placed them."""
+    return bool(
+        np.abs(plates[:, 0] - plates[:, 1]).max() > MOST_WEDGE_DEG
+        or np.abs(midlines[1:] - midlines[:-1]).max() > MOST_TURN_DEG
+        or not is_convex(landmarks).all()
     )
-    found = {"partial_spine": len(landmarks) < VERTEBRA_COUNT, "implausible_vertebra": implausible}
-    return [code for code, applies in found.items() if applies]
-
-
-def levels_agree(spine: Spine, info: ModelInfo) -> bool:
-    misfit = np.abs(spine.vertebrae.levels - spine.places).mean()
-    return not info.predicts_levels or bool(misfit <= MOST_LEVEL_MISFIT)
-
-
-def detection_reasons(spine: Spine, major: Curve, info: ModelInfo) -> list[str]:
-    """What the network's own outputs show."""
-    vertebrae = spine.vertebrae
-    angle_error = vertebrae.tilt_errors_deg[[major.upper, major.lower]].sum()
-    found = {
-        "gap": np.diff(spine.places).max() > 1,
-        "weak_vertebra": vertebrae.scores.min() < info.weak_score,
-        "uncertain_levels": not levels_agree(spine, info),
-        "unstable_angle": angle_error > info.most_angle_error_deg,
-        "low_resolution": np.median(length(across(vertebrae.landmarks))) < NARROWEST_PX,
-    }
-    return [code for code, applies in found.items() if applies]

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..backends.preprocess import LIMIT, preprocess, whole_bands
 from ..geometry import OUTLINE_ORDER, Array, Box, centres, length
+from ..measure.measurement import Measurement
 from ..read.film import Film
-from ..result import Result
 
 HEIGHT = 1400
 WIDEST_FILM = 1800
@@ -21,13 +21,13 @@ MAJOR_COLOUR = (255, 235, 60)
 MINOR_COLOURS = ((90, 200, 255), (255, 140, 220), (190, 170, 255))
 
 
-def overlay_png(result: Result, film: Film) -> bytes:
+def overlay_png(result: Measurement, film: Film) -> bytes:
     return cv2.imencode(".png", cv2.cvtColor(draw_overlay(result, film), cv2.COLOR_RGB2BGR))[
         1
     ].tobytes()
 
 
-def draw_overlay(result: Result, film: Film) -> Array:
+def draw_overlay(result: Measurement, film: Film) -> Array:
     """RGB, upright and with square pixels, so that the lines meet at the angles stated."""
     picture, scale = _backdrop(film)
     panel = np.full((HEIGHT, PANEL_WIDTH, 3), 24, np.uint8)
