@@ -1,8 +1,9 @@
 """The contract between `Analyzer` and whatever runs the network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
 
 from ..errors import BackendError
 from ..geometry import Array, Box
@@ -12,8 +13,13 @@ from .preprocess import preprocess
 
 INPUT_NAME, OUTPUT_NAME = "image", "candidates"  # of every graph and engine
 
-# Runs the network on one box of the open film, and returns the rows of `runtime.backends.candidates`.
-Look = Callable[[Box], Array]
+
+class Look(Protocol):
+    def __call__(self, box: Box, rough: bool = False) -> Array:
+        """The network's rows for one box of the open film, as `candidates` describes them.
+
+        A `rough` look at a large box skips pixels. It serves to find the spine, not to measure it.
+        """
 
 
 class Backend(ABC):
@@ -46,8 +52,8 @@ class HostBackend(Backend):
                 "or pass device='cuda'."
             )
 
-        def look(box: Box) -> Array:
-            image = preprocess(film.pixels, box, self.info.input_size, film.inverted)
+        def look(box: Box, rough: bool = False) -> Array:
+            image = preprocess(film.pixels, box, self.info.input_size, film.inverted, rough)
             return self.run(image[None, None])
 
         yield look

@@ -84,9 +84,9 @@ class CudaBackend(Backend):
         }
         self.image_shape, self.rows_shape = (
             (1, 1, height, width),
-            (self.info.peaks, CANDIDATE_COLUMNS),
+            (self.info.rows, CANDIDATE_COLUMNS),
         )
-        row_bytes = 4 * self.info.peaks * CANDIDATE_COLUMNS
+        row_bytes = 4 * self.info.rows * CANDIDATE_COLUMNS
         self.image = self._allocate(4 * height * width, resources)
         self.rows = self._allocate(row_bytes, resources)
         self._scratch = self._allocate(kernels.SCRATCH_BYTES, resources)
@@ -153,7 +153,7 @@ class CudaBackend(Backend):
                 raise BackendError("The analyzer is closed.")
             with self.gpu.current():
                 pixels = self._upload(film.pixels) if film.on_host else self._adopt(film.pixels)
-                yield lambda box: self._look(pixels, box, film.inverted)
+                yield lambda box, rough=False: self._look(pixels, box, film.inverted, rough)
 
     def _upload(self, pixels: Array) -> DeviceArray:
         dtype: np.dtype[Any] = (
@@ -191,10 +191,12 @@ class CudaBackend(Backend):
             call(cuda.cuCtxSynchronize)
         return pixels
 
-    def _look(self, pixels: DeviceArray, box: Box, inverted: bool) -> Array:
+    def _look(self, pixels: DeviceArray, box: Box, inverted: bool, rough: bool) -> Array:
         self._not_finite[0] = 0
         size = self.info.input_size
-        self._launch(kernels.shrink_launch(pixels, box, inverted, size, self.image, self._flag))
+        self._launch(
+            kernels.shrink_launch(pixels, box, size, inverted, rough, self.image, self._flag)
+        )
         if self.replays_graph:
             call(self._cuda.cuGraphLaunch, self._graph, self.stream)
         else:

@@ -1,6 +1,6 @@
 """The preprocessing kernels: their source, their compilation and their arguments."""
 
-from ctypes import c_int, c_longlong, c_void_p
+from ctypes import c_float, c_int, c_longlong, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +17,13 @@ _CONSTANTS = (
     *("SAMPLE_ROWS", "SAMPLE_COLUMNS", "LOW_RANK", "HIGH_RANK"),
     *("GAIN", "LIMIT", "FLAT_SHARE", "FLAT_FLOOR"),
 )
+_SHRINK_TYPES = (c_void_p, *[c_longlong] * 2, *[c_int] * 6, *[c_int, c_float] * 2, *[c_void_p] * 2)
 
 
 class Launch(NamedTuple):
     kernel: str
     threads: int
-    values: tuple[int, ...]
+    values: tuple[float, ...]
     types: tuple[Any, ...]
 
 
@@ -56,14 +57,29 @@ def compile_kernels(size: tuple[int, int], architecture: int) -> bytes:
 
 
 def shrink_launch(
-    film: DeviceArray, box: Box, inverted: bool, size: tuple[int, int], image: int, flag: int
+    film: DeviceArray,
+    box: Box,
+    size: tuple[int, int],
+    inverted: bool,
+    rough: bool,
+    image: int,
+    flag: int,
 ) -> Launch:
     """The one launch whose arguments change from film to film."""
-    rows = preprocess.band_rows(box.height, size[0])
-    corner = film.pointer + box.top * film.strides[0] + box.left * film.strides[1]
-    layout = (DEVICE_DTYPES.index(film.dtype), box.height // rows, rows, box.width, int(inverted))
-    types = (c_void_p, c_longlong, c_longlong, *[c_int] * len(layout), c_void_p, c_void_p)
-    return Launch("shrink", size[0] * size[1], (corner, *film.strides, *layout, image, flag), types)
+    rows, columns = preprocess.pixels_read(box, size, rough)
+    down, along = film.strides
+    band_rows = preprocess.band_rows(len(rows), size[0])
+    cells = len(rows) // band_rows, len(columns)
+    values = (
+        film.pointer + rows.start * down + columns.start * along,
+        *(rows.step * down, columns.step * along),
+        *(DEVICE_DTYPES.index(film.dtype), cells[0], band_rows, cells[1]),
+        *(int(inverted), int(preprocess.is_enlarged(cells, size))),
+        *preprocess.Smoothing.between(cells[0], size[0]),
+        *preprocess.Smoothing.between(cells[1], size[1]),
+        *(image, flag),
+    )
+    return Launch("shrink", size[0] * size[1], values, _SHRINK_TYPES)
 
 
 def normalise_launches(size: tuple[int, int], image: int, scratch: int) -> list[Launch]:

@@ -1,4 +1,4 @@
-// runtime/preprocess.py on the GPU. kernels.py defines its constants and launches these in order.
+// preprocess.py on the GPU. kernels.py defines its constants and launches these in order.
 // No kernel shares memory or synchronises, so the tests can run the same source on the host.
 
 #define SAMPLES (SAMPLE_ROWS * SAMPLE_COLUMNS)
@@ -15,31 +15,68 @@ __device__ inline float pixel_at(const char* address, int kind) {
     }
 }
 
-// Lengths are in units of 1 / outputs of a source cell, so that every edge is an integer.
-__device__ inline float overlap(int output, int outputs, int cell, int cells) {
-    int start = output * cells > cell * outputs ? output * cells : cell * outputs;
-    int end = (output + 1) * cells < (cell + 1) * outputs ? (output + 1) * cells : (cell + 1) * outputs;
-    return end - start;
+__device__ inline int clamped(int cell, int cells) {
+    return cell < 0 ? 0 : cell < cells ? cell : cells - 1;
 }
 
-// One thread for each output pixel. `corner` is the box's first pixel; strides are in bytes.
+// OpenCV's interpolation kernels.
+__device__ inline float tap_weight(float distance, int cubic) {
+    const float a = -0.75f, d = fabsf(distance);
+    if (!cubic) return 1 - d;
+    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
+}
+
+// Along one axis: the cells that make one output, by smoothing and then interpolation.
+struct Footprint {
+    int cells, reach, cubic;
+    float edge;
+    int before;      // the last cell whose centre is not past the output's
+    float fraction;  // how far the output's centre lies past that one's
+    int first, last; // these may lie outside, where the border is repeated
+
+    __device__ Footprint(int output, int outputs, int cells, int reach, float edge, int cubic)
+        : cells(cells), reach(reach), cubic(cubic), edge(edge) {
+        int centre = (2 * output + 1) * cells + outputs;  // whole in these units, and positive
+        before = centre / (2 * outputs) - 1;
+        fraction = (float)(centre % (2 * outputs)) / (2 * outputs);
+        first = clamped(before - cubic, cells) - reach;
+        last = clamped(before + 1 + cubic, cells) + reach;
+    }
+
+    __device__ float weight(int cell) const {
+        float sum = 0;
+        for (int tap = -cubic; tap <= 1 + cubic; tap++) {
+            int apart = abs(cell - clamped(before + tap, cells));
+            float share = apart < reach ? 1 : apart == reach ? edge : 0;
+            sum += share * tap_weight(tap - fraction, cubic);
+        }
+        return sum / (2 * reach - 1 + 2 * edge);
+    }
+};
+
+// One thread for each output pixel. `corner` is the first pixel to read; strides are in bytes.
 extern "C" __global__ void shrink(const char* corner, long long row_stride, long long column_stride,
                                   int kind, int bands, int band_rows, int columns, int inverted,
-                                  float* small, int* not_finite) {
+                                  int cubic, int down_reach, float down_edge, int along_reach,
+                                  float along_edge, float* small, int* not_finite) {
     int index = thread_number();
     if (index >= HEIGHT * WIDTH) return;
-    int y = index / WIDTH, x = index % WIDTH;
+    Footprint down(index / WIDTH, HEIGHT, bands, down_reach, down_edge, cubic);
+    Footprint along(index % WIDTH, WIDTH, columns, along_reach, along_edge, cubic);
     float origin = pixel_at(corner, kind);  // subtracted first, so that a flat film gives zeros
     float sum = 0;
-    for (int band = y * bands / HEIGHT; band * HEIGHT < (y + 1) * bands; band++) {
-        float band_sum = 0;
-        for (int row = band * band_rows; row < (band + 1) * band_rows; row++) {
-            for (int column = x * columns / WIDTH; column * WIDTH < (x + 1) * columns; column++) {
-                float value = pixel_at(corner + row * row_stride + column * column_stride, kind);
-                band_sum += (value - origin) * overlap(x, WIDTH, column, columns);
+    for (int band = down.first; band <= down.last; band++) {
+        const char* top = corner + clamped(band, bands) * band_rows * row_stride;
+        float smoothed = 0;
+        for (int column = along.first; column <= along.last; column++) {
+            const char* cell = top + clamped(column, columns) * column_stride;
+            float cell_sum = 0;
+            for (int row = 0; row < band_rows; row++) {
+                cell_sum += pixel_at(cell + row * row_stride, kind) - origin;
             }
+            smoothed += cell_sum * along.weight(column);
         }
-        sum += band_sum / columns * (overlap(y, HEIGHT, band, bands) / bands);
+        sum += smoothed * down.weight(band);
     }
     if (!(fabsf(sum) < 1e38f)) *not_finite = 1;
     small[index] = inverted ? -sum : sum;

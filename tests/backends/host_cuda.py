@@ -5,24 +5,38 @@ This checks the kernels' arithmetic and our own bookkeeping. It proves nothing a
 
 import ctypes
 import re
+import shutil
 import subprocess
+import tempfile
 from contextlib import suppress
+from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from cuda.bindings import driver
 
 from runtime.backends.kernels import kernel_source
 
 PRELUDE = """
 #include <math.h>
+#include <stdlib.h>
 #define __global__
 #define __device__
 static struct { int x; } blockIdx, blockDim = {128}, threadIdx;
 """
 
 
-def compile_for_host(size, folder):
+def as_gpu_array(pixels, **more):
+    interface = {**pixels.__array_interface__, **more}
+    return SimpleNamespace(__cuda_array_interface__=interface, keeps=pixels)
+
+
+@cache
+def compile_for_host(size):
     """Returns launch(name, threads, values, types)."""
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
     source = PRELUDE + kernel_source(size)
     for name, parameters in re.findall(r"__global__ void (\w+)\((.*?)\)", source, re.DOTALL):
         arguments = ", ".join(parameter.split()[-1] for parameter in parameters.split(","))
@@ -31,9 +45,10 @@ extern "C" void run_{name}(int threads, {parameters}) {{
     for (blockIdx.x = 0; blockIdx.x * blockDim.x < threads; blockIdx.x++)
         for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++) {name}({arguments});
 }}"""
-    command = ["g++", "-O2", "-shared", "-fPIC", "-x", "c++", "-", "-o", folder / "kernels.so"]
-    subprocess.run(command, input=source.encode(), check=True)
-    library = ctypes.CDLL(str(folder / "kernels.so"))
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["g++", "-O2", "-shared", "-fPIC", "-x", "c++", "-", "-o", f"{folder}/kernels.so"]
+        subprocess.run(command, input=source.encode(), check=True)
+        library = ctypes.CDLL(f"{folder}/kernels.so")
 
     def launch(name, threads, values, types):
         typed = [kind(value) for kind, value in zip(types, values, strict=True)]
