@@ -49,8 +49,8 @@ class Analyzer:
         """Measure a path, a file's bytes, a NumPy or CUDA array, or a pydicom Dataset.
 
         `pixel_spacing` is the distance between rows, then between columns. `inverted` means that
-        bone is dark. `patient_left` is the side of the image that the patient's left is on. `linear`
-        means raw detector values, whose logarithm is to be taken. Each overrides the file's header.
+        bone is dark. `patient_left` is the side of the image that the patient's left is on.
+        `linear` means raw detector values, whose logarithm is taken. Each overrides the header.
         """
         backend = self._backend
         if backend is None:
