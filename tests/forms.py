@@ -8,6 +8,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate, generate_frames
 
 from benchmarks.dicom_files import dicom_bytes, dicom_dataset
 
@@ -89,6 +90,21 @@ def padded(pixels):
     return dicom_bytes(dataset)
 
 
+def undelimited(pixels, syntax, trailer=b""):
+    return dicom(deep(pixels), syntax, bits=12)[:-8] + trailer
+
+
+def with_padded_frame(pixels, syntax):
+    dataset = dicom_dataset(deep(pixels), syntax, bits=12)
+    dataset.PixelData = encapsulate([next(generate_frames(dataset.PixelData)) + bytes(512)])
+    return dicom_bytes(dataset)
+
+
+def raw(pixels):
+    """What a 14-bit detector counts behind this much tissue."""
+    return np.round(16000 * np.exp(pixels * (-5 / 255))).astype(np.uint16)
+
+
 def squeezed(pixels, across=1.0, down=1.0):
     return cv2.resize(pixels, None, fx=across, fy=down, interpolation=cv2.INTER_AREA)
 
@@ -113,6 +129,8 @@ LOSSLESS = {
         np.stack([p] * 3), photometric="rgb", planarconfig="separate"
     ),
     "tiff white is zero": lambda p: tiff(255 - p, photometric="miniswhite"),
+    "bmp": lambda p: encoded(p, ".bmp"),
+    "bmp rgb": lambda p: encoded(np.dstack([p] * 3), ".bmp"),
     "float array": lambda p: p.astype(np.float32) / 256,
     "double array": lambda p: p.astype(np.float64) - 1000,
     "int64 array": lambda p: p.astype(np.int64),
@@ -130,6 +148,12 @@ LOSSLESS = {
     "dicom rgb": lambda p: dicom(np.dstack([p] * 3)),
     "dicom rgb jpeg-ls": lambda p: dicom(np.dstack([p] * 3), uid.JPEGLSLossless),
     "trailing bytes": lambda p: dicom(p, PixelData=p.tobytes() + bytes(2048)),
+    "no delimiter": lambda p: undelimited(p, uid.JPEGLSLossless),
+    "no delimiter, then zeros": lambda p: undelimited(p, uid.JPEGLosslessSV1, bytes(100)),
+    **{
+        f"padded frame of {syntax.keyword}": lambda p, s=syntax: with_padded_frame(p, s)
+        for syntax in LOSSLESS_SYNTAXES[2:5]
+    },
     "no preamble": lambda p: dicom(p)[132:],
     "monochrome1": lambda p: dicom(4095 - deep(p), bits=12, **MONOCHROME1),
     "monochrome1 inverse": lambda p: dicom(255 - p, PresentationLUTShape="INVERSE", **MONOCHROME1),
@@ -144,6 +168,10 @@ LOSSLESS = {
     ),
     "empty table": lambda p: dicom(p, VOILUTSequence=[Dataset()], ModalityLUTSequence=[]),
     "voi table": lambda p: dicom(deep(p), bits=12, VOILUTSequence=table(np.arange(4096) * 16)),
+    "short voi table": lambda p: dicom(
+        deep(p), bits=12, VOILUTSequence=table(np.arange(256) * 256)
+    ),
+    "voi table off the pixels": lambda p: dicom(p, VOILUTSequence=table(np.arange(64), first=900)),
     "modality table": lambda p: dicom(255 - p, ModalityLUTSequence=table(np.arange(255, -1, -1))),
     "zero spacing": lambda p: dicom(p, PixelSpacing=[0, 0], ImagerPixelSpacing=[0.2]),
     "malformed spacing": lambda p: raw_tag(p, "PixelSpacing", "0,14\\0,14 "),
@@ -159,6 +187,7 @@ LOSSY = {
     "jpeg exif": lambda p: with_exif(p, 8, "JPEG"),
     "dicom jpeg": lambda p: dicom(p, uid.JPEGBaseline8Bit),
     "dicom jpeg 12": lambda p: dicom(deep(p), uid.JPEGExtended12Bit, bits=12),
+    "raw": lambda p: dicom(raw(p), bits=14, PixelIntensityRelationship="LIN", **MONOCHROME1),
     "marker": with_marker,
     "padding": padded,
     "gamma table": lambda p: dicom(p, VOILUTSequence=table(65535 * np.linspace(0, 1, 256) ** 0.8)),

@@ -48,6 +48,9 @@ def main(count):
                 outcomes["result"] += 1
             except InputError:
                 outcomes["InputError"] += 1
+            except Exception as error:
+                error.add_note(f"seed {seed}")
+                raise
     print(dict(outcomes))
 
 

@@ -12,6 +12,7 @@ from ..errors import InputError
 from .arrays import DeviceArray, grey_pixels
 from .film import MOST_PIXEL_ASPECT, Film, Side, aspect_of, millimetres_of
 from .linear import with_logarithm
+from .own_output import BLANK, has_overlay_panel
 
 Spacing = float | tuple[float, float]
 
@@ -44,10 +45,12 @@ def read_film(
         if patient_left not in ("left", "right"):
             raise InputError(f"patient_left is {patient_left!r}; expected 'left' or 'right'.")
         given["patient_left"] = patient_left
-    film = _read(source, threads)
+    film = _read(source, {"threads": threads, "linear": linear, "full_size": full_size})
+    if film.on_host and has_overlay_panel(film.pixels):
+        return Film(BLANK, own_output=True, header=film.header)
     if linear and not film.linear:
         film = with_logarithm(film)
-    return replace(film, **given)
+    return replace(film, **given) if given else film
 
 
 def spacing_aspect(spacing: Spacing) -> float:
@@ -64,17 +67,17 @@ def _pair(spacing: Spacing) -> Any:
     return (spacing, spacing) if isinstance(spacing, Real) else spacing
 
 
-def _read(source: Any, threads: int) -> Film:
+def _read(source: Any, for_dicom: dict[str, Any]) -> Film:
     if isinstance(source, Film):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
-        return _read_stream(io.BytesIO(source), threads)
+        return _read_stream(io.BytesIO(source), for_dicom)
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, threads)
+        return _read_path(source, for_dicom)
     if "pydicom" in sys.modules and isinstance(source, sys.modules["pydicom"].Dataset):
         from .dicom import read_dataset
 
-        return read_dataset(source, threads)
+        return read_dataset(source, **for_dicom)
     if hasattr(source, "__cuda_array_interface__"):
         return Film(DeviceArray.of(source))
     if hasattr(source, "__array__"):
@@ -84,19 +87,19 @@ def _read(source: Any, threads: int) -> Film:
     )
 
 
-def _read_path(path: str | os.PathLike[str], threads: int) -> Film:
+def _read_path(path: str | os.PathLike[str], for_dicom: dict[str, Any]) -> Film:
     if "\0" in os.fspath(path):
         raise InputError("The path holds a null character; pass a file's content as bytes.")
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
             raise InputError("The path is a folder, pipe or device, not a file.")
         with open(path, "rb") as file:
-            return _read_stream(file, threads)
+            return _read_stream(file, for_dicom)
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from error
 
 
-def _read_stream(file: BinaryIO, threads: int) -> Film:
+def _read_stream(file: BinaryIO, for_dicom: dict[str, Any]) -> Film:
     start = file.read(132)
     file.seek(0)
     if not start:
@@ -105,7 +108,7 @@ def _read_stream(file: BinaryIO, threads: int) -> Film:
     if start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00"):
         from .dicom import read_dicom
 
-        return read_dicom(file, threads)
+        return read_dicom(file, **for_dicom)
 
     from .pictures import read_picture
 

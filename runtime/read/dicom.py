@@ -1,19 +1,30 @@
-"""What a DICOM header says of its film: polarity, tables, pixel shape, orientation and view."""
+"""A DICOM file or dataset as a `Film`."""
 
-import hashlib
+import io
+from dataclasses import replace
 from typing import Any, BinaryIO
 
-import numpy as np
 from pydicom import Dataset, dcmread
-from pydicom.multival import MultiValue
 from pydicom.pixels.processing import apply_color_lut
 
 from ..errors import InputError
-from ..geometry import Array
 from ..quiet import quietly
+from . import own_output
 from .arrays import grey_pixels
 from .dicom_pixels import stored_pixels
-from .film import Film, Side, aspect_of, check_single, check_size
+from .dicom_tags import items, number, numbers, text
+from .dicom_tones import with_tones
+from .dicom_view import orientation, posture, tagged_view
+from .film import (
+    Film,
+    Origin,
+    aspect_of,
+    check_single,
+    check_size,
+    instance_digest,
+    millimetres_of,
+)
+from .jpeg2000 import spare_levels
 
 DAMAGED = "The DICOM file is truncated or damaged"
 PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -24,151 +35,86 @@ SPACING_TAGS = (
     "NominalScannedPixelSpacing",
     "PixelAspectRatio",
 )
-LATERAL_POSITIONS = {"LL", "RL", "LAT", "LATERAL"}
-# Lateral, left lateral and right lateral, in SNOMED CT and in the older SNOMED RT.
-LATERAL_CODES = {"399067008", "399173006", "399198007", "R-102CD", "R-10236", "R-10232"}
-# For where the feet lie: the turn that brings the head up, and then the direction of the rows.
-UPRIGHT = {(1, "F"): (0, 1), (0, "H"): (1, 1), (1, "H"): (2, -1), (0, "F"): (3, -1)}
+ITEM, SEQUENCE_DELIMITER = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0\0\0\0\0"
+ELEMENT_HEADER = 12  # bytes of tag, VR and length
+OWN_CODING_SCHEME = "99VLDET"
 
 
-def read_dicom(file: BinaryIO, threads: int) -> Film:
+def read_dicom(file: BinaryIO, threads: int, linear: bool | None, full_size: bool) -> Film:
     with quietly(DAMAGED):
         _check_extent(dcmread(file, force=True, stop_before_pixels=True))
+        pixels_at = file.tell()
         file.seek(0)
-        return read_dataset(dcmread(file, force=True), threads)
+        dataset = dcmread(file, force=True)
+        if not dataset:  # as pydicom leaves it when compressed pixels lack their closing delimiter
+            file.seek(0)
+            dataset = dcmread(io.BytesIO(_delimited(file.read(), pixels_at)), force=True)
+    return read_dataset(dataset, threads, linear, full_size)
 
 
-def read_dataset(dataset: Dataset, threads: int) -> Film:
+def read_dataset(dataset: Dataset, threads: int, linear: bool | None, full_size: bool) -> Film:
     with quietly(DAMAGED):
-        _check_extent(dataset)
+        if _is_own_output(dataset):
+            return Film(own_output.BLANK, own_output=True, header=dataset)
+        size = _check_extent(dataset)
         if not any(dataset.get(tag) for tag in PIXEL_TAGS):
             raise InputError("The DICOM file has no pixel data: it is no image, or is truncated.")
-        pixels = stored_pixels(dataset, threads)
-        photometric = _text(dataset, "PhotometricInterpretation")
-        if photometric == "PALETTE COLOR":
-            pixels = apply_color_lut(pixels, dataset)
-        # Both tags state the one inversion, so either is enough.
-        inverted = (
-            photometric == "MONOCHROME1" or _text(dataset, "PresentationLUTShape") == "INVERSE"
-        )
-        pixels, inverted = _tones(grey_pixels(pixels), inverted, dataset)
-
-        aspects = (aspect_of(_values(dataset, tag)) for tag in SPACING_TAGS)
-        directions = [str(value).upper()[:1] for value in _values(dataset, "PatientOrientation")]
-        quarter_turns, patient_left = _orientation(directions)
-        instance = _text(dataset, "SOPInstanceUID")
-        return Film(
-            pixels,
-            pixel_aspect=next(filter(None, aspects), 1.0),
-            inverted=inverted,
+        if size is None:
+            raise InputError(f"{DAMAGED}: it has no Rows or Columns.")
+        quarter_turns, patient_left = orientation(dataset)
+        is_palette = text(dataset, "PhotometricInterpretation") == "PALETTE COLOR"
+        upright_size = size[::-1] if quarter_turns % 2 else size
+        levels = 0 if full_size or is_palette else spare_levels(*upright_size)
+        pixels, reduction = stored_pixels(dataset, size, levels, threads)
+        instance = text(dataset, "SOPInstanceUID")
+        stored = Film(
+            grey_pixels(apply_color_lut(pixels, dataset) if is_palette else pixels),
             patient_left=patient_left,
             quarter_turns=quarter_turns,
-            polarity_stated=True,
             orientation_stated=patient_left is not None,
-            tagged_view="lateral" if _is_lateral(dataset, directions) else None,
+            tagged_view=tagged_view(dataset),
+            posture=posture(dataset),
             header=dataset,
-            instance_digest=hashlib.sha256(instance.encode()).hexdigest()[:16]
-            if instance
-            else None,
+            instance_digest=instance_digest(instance) if instance else None,
+            origin=Origin.of_reduction(size, reduction) if reduction > 1 else None,
         )
+        return with_tones(replace(stored, **_pixel_shape(dataset)), dataset, linear)
 
 
-def _values(dataset: Dataset, keyword: str) -> list[Any]:
-    """A tag's values; none where it is absent, empty or cannot be parsed."""
-    try:
-        value = dataset.get(keyword)
-    except (ValueError, OverflowError):
-        return []
-    if isinstance(value, MultiValue | list):
-        return list(value)
-    return [] if value is None or value == "" else [value]
+def _delimited(content: bytes, pixels_at: int) -> bytes:
+    """The file up to the last item of its compressed pixels, and then their delimiter."""
+    end = pixels_at + ELEMENT_HEADER
+    while content.startswith(ITEM, end):
+        end += 8 + int.from_bytes(content[end + 4 : end + 8], "little")
+    if end > len(content):
+        raise InputError(f"{DAMAGED}.")
+    return content[:end] + SEQUENCE_DELIMITER
 
 
-def _text(dataset: Dataset, keyword: str) -> str:
-    return str(next(iter(_values(dataset, keyword)), "")).strip().upper()
+def _check_extent(dataset: Dataset) -> tuple[int, int] | None:
+    """The rows and columns, if the header has them."""
+    check_single(int(number(dataset, "NumberOfFrames", 1)))
+    size = [int(side) for tag in ("Rows", "Columns") for side in numbers(dataset, tag)]
+    if len(size) != 2:
+        return None
+    check_size(*size)
+    return size[0], size[1]
 
 
-def _number(dataset: Dataset, keyword: str, default: float) -> float:
-    try:
-        number = float(_text(dataset, keyword))
-    except ValueError:
-        return default
-    return number if np.isfinite(number) else default
-
-
-def _check_extent(dataset: Dataset) -> None:
-    check_single(int(_number(dataset, "NumberOfFrames", 1)))
-    if "Rows" in dataset and "Columns" in dataset:
-        check_size(dataset.Rows, dataset.Columns)
-
-
-def _tones(stored: Array, inverted: bool, dataset: Dataset) -> tuple[Array, bool]:
-    """Apply look-up tables and padding. Preprocessing finds its own window, so a linear rescale
-    or window matters only by its sign."""
-    slope = _number(dataset, "RescaleSlope", 1) or 1
-    modality, voi = (_table(dataset, tag) for tag in ("ModalityLUTSequence", "VOILUTSequence"))
-    pixels = stored
-    if (modality or voi) and stored.dtype.kind in "iu" and stored.itemsize <= 2:
-        # One entry for each bit pattern, so that the film is touched once.
-        unsigned = np.dtype(f"u{stored.itemsize}")
-        tones = np.arange(256**stored.itemsize).astype(unsigned).view(stored.dtype).astype(float)
-        if modality:
-            tones = _look_up(tones, *modality)
-        else:
-            tones = tones * slope + _number(dataset, "RescaleIntercept", 0)
-        if voi:
-            tones = _look_up(tones, *voi)
-        pixels = tones.astype(np.uint16)[stored.view(unsigned)]
-    elif slope < 0:
-        inverted = not inverted
-
-    padding = _number(dataset, "PixelPaddingValue", np.nan)
-    if np.isfinite(padding):
-        low, high = sorted((padding, _number(dataset, "PixelPaddingRangeLimit", padding)))
-        is_image = (stored < low) | (stored > high)
-        if is_image.any():
-            tissue = pixels[is_image]
-            darkest, brightest = tissue.min(), tissue.max()
-            # Padding next to the tissue's range may be saturated tissue, and spoils no window.
-            reach = 0.05 * (float(brightest) - float(darkest))
-            far = (pixels < float(darkest) - reach) | (pixels > float(brightest) + reach)
-            pixels = np.where(far, brightest if inverted else darkest, pixels)
-    return pixels, inverted
-
-
-def _table(dataset: Dataset, keyword: str) -> tuple[int, Array] | None:
-    """The first input value and the entries of a look-up table."""
-    for item in dataset.get(keyword) or ():
-        descriptor, content = _values(item, "LUTDescriptor"), item.get("LUTData")
-        if len(descriptor) == 3 and content:
-            if not isinstance(content, bytes):
-                return descriptor[1], np.atleast_1d(np.array(content))
-            order = ">" if dataset.original_encoding[1] is False else "<"
-            packed = len(content) < 2 * (descriptor[0] or 2**16) and descriptor[2] <= 8
-            return descriptor[1], np.frombuffer(content, "u1" if packed else f"{order}u2")
-    return None
-
-
-def _look_up(tones: Array, first: int, entries: Array) -> Array:
-    if first >= 2**15 and tones.min() < 0:  # a negative start, written as unsigned
-        first -= 2**16
-    return np.asarray(np.interp(tones, first + np.arange(len(entries)), entries).round())
-
-
-def _orientation(directions: list[str]) -> tuple[int, Side | None]:
-    """From the patient's directions along a row and down a column."""
-    if len(directions) == 2:
-        for (axis, direction), (quarter_turns, sign) in UPRIGHT.items():
-            if directions[axis] == direction and directions[1 - axis] in ("L", "R"):
-                rows_run_left = (directions[1 - axis] == "L") == (sign > 0)
-                return quarter_turns, "right" if rows_run_left else "left"
-    return 0, None
-
-
-def _is_lateral(dataset: Dataset, directions: list[str]) -> bool:
-    codes = {_text(item, "CodeValue") for item in dataset.get("ViewCodeSequence") or ()}
-    return bool(
-        _text(dataset, "ViewPosition") in LATERAL_POSITIONS
-        or codes & LATERAL_CODES
-        or {"A", "P"} & set(directions)
+def _is_own_output(dataset: Dataset) -> bool:
+    """An archive that rewrites the maker's name still keeps the coding scheme."""
+    schemes = items(dataset, "CodingSchemeIdentificationSequence")
+    return text(dataset, "Manufacturer") == own_output.NAME.upper() or any(
+        text(scheme, "CodingSchemeDesignator") == OWN_CODING_SCHEME for scheme in schemes
     )
+
+
+def _pixel_shape(dataset: Dataset) -> dict[str, Any]:
+    for tag in SPACING_TAGS:
+        spacing = numbers(dataset, tag)
+        if aspect := aspect_of(spacing):
+            if tag == "ImagerPixelSpacing":  # at the detector, where the spine's shadow is larger
+                factor = max(number(dataset, "EstimatedRadiographicMagnificationFactor", 1), 1)
+                spacing = [side / factor for side in spacing]
+            return {"pixel_aspect": aspect, "spacing_mm": millimetres_of(spacing)}
+    return {}

@@ -1,5 +1,6 @@
 """A film: one grey image, and what is known of how to read it."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -105,6 +106,10 @@ def turn_points(points: Array, width: float, height: float, quarter_turns: int) 
         points = np.stack([points[..., 1], width - points[..., 0]], axis=-1)
         width, height = height, width
     return points
+
+
+def instance_digest(sop_instance_uid: str) -> str:
+    return hashlib.sha256(sop_instance_uid.encode()).hexdigest()[:16]
 
 
 def check_size(height: int, width: int) -> None:

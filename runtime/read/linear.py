@@ -1,4 +1,4 @@
-"""Raw detector values. They fall exponentially with the tissue in the beam; a film's tones don't."""
+"""Raw detector values, which fall exponentially with the tissue in the beam."""
 
 from dataclasses import replace
 

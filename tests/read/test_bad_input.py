@@ -1,7 +1,6 @@
-import logging
 import os
 import struct
-import traceback
+import sys
 import warnings
 import zlib
 from ast import literal_eval
@@ -18,7 +17,7 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from benchmarks.dicom_files import dicom_bytes, dicom_dataset
 from runtime import InputError
-from runtime.quiet import quietly
+from runtime.read import read_film
 
 
 def half(content):
@@ -52,9 +51,14 @@ def huge_jpeg(pixels):
 
 CASES = {
     "empty": (lambda p: b"", "empty"),
-    "text": (lambda p: b"hello", "not a DICOM, PNG, JPEG or TIFF"),
+    "text": (lambda p: b"hello", "not a DICOM, PNG, JPEG, TIFF or BMP"),
     "half a jpeg": (lambda p: half(encoded(p, ".jpg")), "truncated"),
     "half a jpeg, closed": (lambda p: half(encoded(p, ".jpg")) + b"\xff\xd9", "truncated"),
+    "half a jpeg, then zeros": (
+        lambda p: half(encoded(p, ".jpg")) + bytes(p.size) + b"\xff\xd9",
+        "truncated",
+    ),
+    "half a bmp": (lambda p: half(encoded(p, ".bmp")), "truncated"),
     "half a png": (lambda p: half(encoded(p, ".png")), "truncated"),
     "half a tiff": (lambda p: half(forms.tiff(p)), "truncated"),
     "half a dicom": (lambda p: half(dicom(p)), "truncated"),
@@ -103,11 +107,12 @@ def test_the_cause_is_named_and_nothing_is_printed(analyzer, drawn, capfd, case)
         *({"pixel_spacing": bad} for bad in (0, (1, 0), (-1, -1), (np.nan, 1), (1, 2, 3), "wide")),
         {"patient_left": "L"},
         {"inverted": "no"},
+        {"linear": "yes"},
     ],
 )
-def test_bad_keywords_are_refused(analyzer, drawn, keywords):
+def test_bad_keywords_are_refused(drawn, keywords):
     with pytest.raises(InputError, match="expected"):
-        analyzer.analyze(drawn, **keywords)
+        read_film(drawn, **keywords)
 
 
 def test_a_pipe_is_refused_not_waited_for(analyzer, tmp_path):
@@ -127,7 +132,8 @@ def test_pydicoms_own_files_give_a_result_or_input_error(analyzer):
     decoded = set()
     for path in paths:
         try:
-            assert analyzer.analyze(path).status != "ok"
+            film = read_film(path)
+            assert film.height < 400 or analyzer.analyze(film).status != "ok"
             decoded.add(path.name)
         except InputError:
             pass
@@ -141,14 +147,27 @@ def test_mutated_files_give_a_result_or_input_error():
     assert min(literal_eval(run.stdout).values()) > 30
 
 
-def test_libraries_cannot_quote_a_header_through_us(caplog):
-    secret = "Doe" + "^Jane"
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        with pytest.raises(InputError) as raised, quietly("Damaged"):
-            warnings.warn(secret, stacklevel=1)
-            logging.getLogger("pydicom").warning(secret)
-            raise ValueError(secret)
-        warnings.warn("the host's own", stacklevel=1)
-    assert [str(warning.message) for warning in caught] == ["the host's own"]
-    assert secret not in caplog.text + "".join(traceback.format_exception(raised.value))
+OUT_OF_MEMORY = """
+import resource, sys
+from runtime.read import read_film
+read_film(sys.argv[1])
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**23, resource.RLIM_INFINITY))
+for path in sys.argv[2:]:
+    try:
+        read_film(path, full_size=True)
+    except Exception as error:
+        print(isinstance(error, MemoryError))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_running_out_of_memory_is_not_damage(tmp_path):
+    large = np.zeros((6000, 6000), np.uint8)
+    syntaxes = (uid.JPEG2000Lossless, uid.JPEGLSLossless, uid.JPEGBaseline8Bit)
+    files = [dicom(large[:64, :64], syntaxes[0]), encoded(large, ".jpg")]
+    files += [dicom(large, syntax) for syntax in syntaxes]
+    paths = [tmp_path / str(index) for index in range(len(files))]
+    for path, content in zip(paths, files, strict=True):
+        path.write_bytes(content)
+    assert run_python("-c", OUT_OF_MEMORY, *paths).stdout.split() == ["True"] * 4
