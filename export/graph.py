@@ -3,19 +3,16 @@
 import copy
 import logging
 import warnings
-from itertools import pairwise
 
-import onnx
 import torch
 from torch import nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from export.int8 import quantise
-from export.rewrites import use_winograd
 from runtime.backends.base import INPUT_NAME, OUTPUT_NAME
-from runtime.backends.model_info import METADATA_KEY
+from runtime.backends.seal import seal
 from train.checkpoint import Checkpoint
 from train.decode import Detector
+from train.distil import fold_batch_norms
 from train.network import AUXILIARY_HEADS, VLDet
 
 OPSET = 18
@@ -27,11 +24,7 @@ def lean_network(checkpoint: Checkpoint, precision: str = "fp32") -> VLDet:
     for name in AUXILIARY_HEADS:
         if network.heads.pop(name, None):
             delattr(network, name)
-    for parent in list(network.modules()):
-        for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
-            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(parent, first, fuse_conv_bn_eval(convolution, norm))
-                setattr(parent, second, nn.Identity())
+    fold_batch_norms(network)
     if precision == "fp16":
         for part in half_precision_parts(network):
             part.half()
@@ -48,8 +41,6 @@ def to_onnx(checkpoint: Checkpoint, precision: str) -> bytes:
     network = lean_network(checkpoint, precision)
     if precision.startswith("int8"):
         quantise(network, checkpoint.ranges, for_tensorrt=precision == "int8-trt")
-    elif precision == "fp32":
-        use_winograd(network)
     image = torch.zeros(1, 1, *network.config.input_size)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -76,6 +67,4 @@ def to_onnx(checkpoint: Checkpoint, precision: str) -> bytes:
         *graph.initializer,
     ):
         item.ClearField("metadata_props")
-    info = checkpoint.info_at(precision)
-    onnx.helper.set_model_props(model, {METADATA_KEY: info.to_json()})
-    return bytes(model.SerializeToString())
+    return seal(model, checkpoint.info_at(precision))

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from export.rewrites import Interleave, PhasedBlock
-from train.aasce import DataError
 from train.calibrate import Point, Ranges, activation_points
+from train.errors import DataError
 from train.network import VLDet
 
 CPU_WEIGHT_LIMIT, TENSORRT_WEIGHT_LIMIT = 64, 127
@@ -111,10 +111,10 @@ def quantise(network: VLDet, ranges: Ranges, for_tensorrt: bool) -> None:
         network.set_submodule(name, QuantisedConv(convolution, input_scale, for_tensorrt))
     dtype = torch.int8 if for_tensorrt else torch.uint8
     for point in _points(network):
-        if point.name == "stem" and not for_tensorrt:
+        if point.module is network.stem and not for_tensorrt:
             point.intercept(partial(_quantise_stem, *grids[point.name]))
         # TensorRT fuses a residual sum into its convolution only if that branch stays float.
-        elif not (for_tensorrt and point.name.endswith((".bn2", "heatmap.relu"))):
+        elif not (for_tensorrt and (point.is_summed or point.module is network.heatmap.relu)):
             point.intercept(partial(_quantise_activation, *grids[point.name], dtype))
 
 
@@ -142,16 +142,18 @@ def _trace(
         return values
 
     def at_convolution(name: str, values: Tensor) -> Tensor:
-        input_scales[name] = scales[values]
+        if values in scales:  # the first convolution reads the image, which is no point
+            input_scales[name] = scales[values]
         return values
 
     hooks = [point.intercept(partial(at_point, point)) for point in _points(network)]
     hooks += [
         Point(name, module, is_input=True).intercept(partial(at_convolution, name))
         for name, module in network.named_modules()
-        if isinstance(module, nn.Conv2d) and module not in (network.stem[0], network.heatmap.out)
+        if isinstance(module, nn.Conv2d)
     ]
     network.heatmap(network.features(torch.zeros(1, 1, 64, 64)))
     for hook in hooks:
         hook.remove()
+    input_scales.popitem()  # the last convolution to run, whose logits are no point either
     return grids, input_scales

@@ -1,10 +1,9 @@
-"""python -m train --data DIR --preset edge|paper"""
+"""python -m train --data DIR --preset edge|teacher|paper"""
 
 import argparse
 import sys
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 
@@ -17,14 +16,14 @@ from train.config import (
     INTERPOLATIONS,
     LINE_SETS,
     PRESETS,
+    RESNET_WIDTHS,
     NetworkConfig,
     Recipe,
 )
-from train.dataset import load_examples, load_negatives
+from train.dataset import Epoch, load_examples, load_negatives
+from train.distil import cut_student
 from train.fit import Run
 from train.network import VLDet
-
-Settings = TypeVar("Settings", NetworkConfig, Recipe)
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -35,6 +34,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--preset", choices=PRESETS, default="edge")
     add("--out", type=Path, metavar="DIR", help="default: runs/PRESET; a run found there resumes")
     add("--init", type=Path, metavar="FILE", help="a checkpoint to fine-tune")
+    add("--teacher", type=Path, metavar="FILE",
+        help="a wider checkpoint to cut the network from, and to distil")  # fmt: skip
     add("--extra", type=Path, action="append", default=[], metavar="DIR",
         help="more films in the same layout, never used for validation")  # fmt: skip
     add("--negatives", type=Path, metavar="DIR", help="films that show no frontal spine")
@@ -56,10 +57,14 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     for name in ("epochs", "batch_size", "learning_rate"):
         if (value := getattr(options, name)) is not None and not value > 0:
             parser.error(f"--{name.replace('_', '-')} must be above zero")
+    if options.init and options.teacher:
+        parser.error("--init and --teacher both say where to start; give one")
     return options
 
 
-def with_options(settings: Settings, options: argparse.Namespace) -> Settings:
+def with_options[Settings: (NetworkConfig, Recipe)](
+    settings: Settings, options: argparse.Namespace
+) -> Settings:
     given = {field.name: getattr(options, field.name, None) for field in fields(settings)}
     return replace(settings, **{name: value for name, value in given.items() if value is not None})
 
@@ -84,10 +89,11 @@ def train(options: argparse.Namespace) -> None:
         start = Checkpoint.load(options.init)
         if with_options(start.network.config, options) != start.network.config:
             raise DataError(f"{options.init} is not the preset and variant that were asked for.")
+        config = start.network.config
     else:
-        start = Checkpoint(VLDet(with_options(config, options), options.pretrained), {})
+        config = with_options(config, options)
 
-    height = start.network.config.input_height
+    height = config.input_height
     examples = load_examples(training, height)
     print(
         f"{len(examples)} training films ({len(training) - len(examples)} more have labels past "
@@ -97,12 +103,23 @@ def train(options: argparse.Namespace) -> None:
         raise DataError(f"Too few labels are sound to train and validate. {LAYOUT}")
     if options.negatives:
         examples += load_negatives(list_films(options.negatives), height)
+    teaching = None
+    if options.teacher:
+        teacher = Checkpoint.load(options.teacher)
+        plain = Epoch(examples, replace(config, describes_film=False), recipe, number=0)
+        student, adapter = cut_student(teacher.network, config, recipe, plain.batches())
+        start = Checkpoint(student, {"teacher": teacher.info_at("fp32").identity})
+        teaching = teacher.network, adapter
+    elif not options.init:
+        # ImageNet's weights fit only a whole ResNet.
+        is_resnet = config.block_widths == RESNET_WIDTHS[: len(config.block_widths)]
+        start = Checkpoint(VLDet(config, options.pretrained and is_resnet), {})
     out = options.out or Path("runs") / options.preset
     mixed_precision = options.mixed_precision
     if mixed_precision is None:
         mixed_precision = has_bfloat16(options.device)
     print(f"Training on {options.device} in {'mixed bfloat16' if mixed_precision else 'FP32'}.")
-    Run(start, recipe, options.device, mixed_precision).fit(examples, validation, out)
+    Run(start, recipe, options.device, mixed_precision, teaching).fit(examples, validation, out)
     print(f"The best checkpoint on validation is {out / 'best.safetensors'}.")
 
 

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 from scipy.io import loadmat, savemat
 
-from runtime.errors import InputError
 from runtime.geometry import (
     VERTEBRA_COUNT,
     Array,
@@ -21,6 +20,7 @@ from runtime.geometry import (
     length,
     tilt_deg,
 )
+from train.errors import DataError
 
 LAYOUT = (
     "Expected DIR/data/<split>/<film> and DIR/labels/<split>/<film>.mat, "
@@ -30,10 +30,6 @@ FILM_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm"}
 # These training cases are test films, cropped and labelled again.
 LEAKED_PATIENTS = {f"aasce-{case}" for case in range(238, 245)}
 SAME_PATIENT = {"141": "77", "153": "78", "coronal12": "48"}
-
-
-class DataError(InputError):
-    """A data set or checkpoint is missing or malformed."""
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,23 @@ import numpy as np
 from numpy.random import Generator
 
 from runtime.geometry import Array, centres
+from train.views import Frame
 
 Warp = Callable[[Array], Array]  # (..., 2) points to (..., 2) points
 GRID_STEP = 8  # the warp is smooth, so it is computed on a grid and interpolated
 
 
-def augment(
-    pixels: Array, landmarks: Array, size: tuple[int, int], strong: bool, rng: Generator
+def warp(
+    pixels: Array,
+    landmarks: Array,
+    frame: Frame,
+    size: tuple[int, int],
+    strong: bool,
+    rng: Generator,
 ) -> tuple[Array, Array, float]:
     """A float32 image of `size`, its landmarks, and its pixels' height over their width."""
     height, width = size
-    centre, extent = (_strong_view if strong else _paper_view)(pixels.shape, landmarks, size, rng)
+    centre, extent = frame
     mirrored = rng.random() < 0.5
     turn = np.radians(rng.normal(0, 13 if rng.random() < 0.12 else 4.5)) if strong else 0.0
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
@@ -44,43 +50,7 @@ def augment(
     moved = (_undo(bend, landmarks) - centre) @ np.linalg.inv(to_source).T + middle
     if mirrored:
         moved = moved[:, [1, 0, 3, 2]]
-    image = (_strong_tones if strong else _paper_tones)(image.astype(np.float32) / 255, rng)
-    return image, moved, float(extent[1] / height / (extent[0] / width))
-
-
-def _paper_view(
-    shape: tuple[int, ...], landmarks: Array, size: tuple[int, int], rng: Generator
-) -> tuple[Array, Array]:
-    """Centre and extent of a random crop or expansion."""
-    whole = np.array(shape[::-1], dtype=float)
-    extent = whole * rng.uniform(0.9, 1, 2) * (rng.uniform(1, 1.5) if rng.random() < 0.5 else 1)
-    return whole / 2 + (extent - whole) * rng.uniform(-0.5, 0.5, 2), extent
-
-
-def _strong_view(
-    shape: tuple[int, ...], landmarks: Array, size: tuple[int, int], rng: Generator
-) -> tuple[Array, Array]:
-    """Centre and extent of a tight, a loose, a partial or a lumbar view of the spine."""
-    low, high = landmarks.min(axis=(0, 1)), landmarks.max(axis=(0, 1))
-    span = high - low
-    # Only films that show the pelvis can teach that the sacrum is no vertebra.
-    shows_pelvis = shape[0] - high[1] > 0.2 * span[1]
-    if rng.random() < (0.25 if shows_pelvis else 0.03):
-        view_height = rng.uniform(0.38, 0.7) * span[1]
-        middle = centres(landmarks)[-3, 0], high[1] - view_height * rng.uniform(0.05, 0.42)
-        return np.array(middle), view_height * np.array([rng.uniform(0.33, 0.6), 1])
-    kind = rng.random()
-    if kind < 0.05:
-        zoom = rng.uniform(0.4, 0.95)
-    elif kind < 0.25:
-        zoom = rng.uniform(1.3, 2.3)
-    else:
-        zoom = rng.uniform(1.0, 1.28)
-    view_height = zoom * span[1]
-    view_width = view_height * size[1] / size[0] * np.exp(rng.normal(0.03, 0.17))
-    extent = np.array([max(view_width, 1.25 * span[0] * min(zoom, 1)), view_height])
-    slack = (extent - span) * (rng.uniform(-0.25, 0.25), rng.uniform(-0.45, 0.45))
-    return (low + high) / 2 + slack, extent
+    return image.astype(np.float32) / 255, moved, float(extent[1] / height / (extent[0] / width))
 
 
 def _random_bend(landmarks: Array, rng: Generator) -> Warp:
@@ -114,17 +84,17 @@ def _undo(displacement: Warp, points: Array) -> Array:
     return solution
 
 
-def _paper_tones(image: Array, rng: Generator) -> Array:
+def paper_tones(image: Array, rng: Generator) -> Array:
     return np.asarray(np.clip(image * rng.uniform(0.5, 1.5) + rng.uniform(-0.125, 0.125), 0, 1))
 
 
-def _strong_tones(image: Array, rng: Generator) -> Array:
+def strong_tones(image: Array, rng: Generator) -> Array:
     """Other detectors, other processing, uneven exposure and burned-in marks."""
     height, width = image.shape
     if rng.random() < 0.25:
         equaliser = cv2.createCLAHE(rng.uniform(1, 4), (2, int(rng.integers(3, 9))))
         image = equaliser.apply((image * 255).astype(np.uint8)).astype(np.float32) / 255
-    image = cv2.pow(image, float(np.exp(rng.normal(-0.05, 0.3))))
+    image = image ** float(np.exp(rng.normal(-0.05, 0.3)))
     if rng.random() < 0.35:  # edge enhancement, as modern detectors apply it
         reach = int(rng.integers(2, 16)) * 2 + 1
         image += rng.uniform(0.3, 2.0) * (image - cv2.blur(image, (reach, reach)))

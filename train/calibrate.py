@@ -15,7 +15,7 @@ from torch.utils.hooks import RemovableHandle
 
 from runtime.geometry import VERTEBRA_COUNT, across
 from train.decode import decode_corners, find_peaks
-from train.network import Residual, VLDet
+from train.network import Block, DecoderBlock, Residual, VLDet
 
 Ranges = dict[str, tuple[float, float]]
 CLIP_SHARES = np.geomspace(0.25, 1, 16)  # of the extremes; the one with the least error is kept
@@ -30,6 +30,7 @@ class Point(NamedTuple):
     module: nn.Module
     is_input: bool = False
     keeps_range: bool = False  # upsampled from the point before, on the same scale
+    is_summed: bool = False  # a block's branch, which is only added to its shortcut
 
     def intercept(self, change: Callable[[Tensor], Tensor]) -> RemovableHandle:
         if self.is_input:
@@ -38,15 +39,23 @@ class Point(NamedTuple):
 
 
 def activation_points(network: VLDet) -> Iterator[Point]:
-    # Eight bits of input would lose the dark thoracic spine's detail, so the stem stays in float.
-    yield Point("stem", network.stem)
-    for name, module in network.named_modules():
-        if name.split(".")[0] in ("stem", *network.heads):
-            continue
-        if isinstance(module, nn.ReLU | Residual) or name.endswith((".bn2", ".downsample")):
-            yield Point(name, module)
-        elif name.endswith((".narrow", ".mix")):
-            yield Point(name, module, is_input=True, keeps_range=name.endswith(".narrow"))
+    """Every tensor from the stem's output to the input of the heatmap's last layer.
+
+    What lies outside that stretch stays in float: eight bits of input would lose the dark thoracic
+    spine's detail, and eight bits of output would lose the ranking of peaks.
+    """
+    names = {module: name for name, module in network.named_modules()}
+    yield Point(names[network.stem], network.stem)
+    for part in (network.stages, network.decoder, network.heatmap):
+        for module in part.modules():
+            if isinstance(module, nn.ReLU | Residual):
+                yield Point(names[module], module)
+            elif isinstance(module, Block):
+                for term in filter(None, (module.bn2, module.downsample)):
+                    yield Point(names[term], term, is_summed=term is module.bn2)
+            elif isinstance(module, DecoderBlock):
+                yield Point(names[module.narrow], module.narrow, is_input=True, keeps_range=True)
+                yield Point(names[module.mix], module.mix, is_input=True)
 
 
 def calibrate(network: VLDet, images: Iterable[Tensor]) -> Ranges:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, cast
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -12,12 +12,13 @@ from torch import Tensor
 
 from runtime.backends.model_info import METADATA_KEY, ModelInfo
 from runtime.files import PathLike, write_atomically
-from train.aasce import DataError
 from train.calibrate import Ranges
 from train.config import NetworkConfig
+from train.errors import DataError
 from train.network import VLDet
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
+DIGEST_KEY = "sha256"
 
 
 @dataclass(frozen=True)
@@ -25,21 +26,21 @@ class Checkpoint:
     network: VLDet
     provenance: dict[str, Any]  # how it was trained; never a film's name
     ranges: Ranges = field(default_factory=dict)
+    thresholds: dict[str, float] = field(default_factory=dict)  # fields of `ModelInfo`, if fitted
 
     def info_at(self, precision: str) -> ModelInfo:
         config = self.network.config
-        digest = hashlib.sha256()
-        for _, tensor in sorted(self.network.state_dict().items()):
-            digest.update(tensor.cpu().numpy().tobytes())
         return ModelInfo(
             preset=config.preset,
             input_height=config.input_height,
             input_width=config.input_width,
             peaks=config.peaks,
             predicts_levels=config.predicts_levels,
-            weights_id=digest.hexdigest()[:12],
+            describes_film=config.describes_film,
+            weights_id=_digest(self.network.state_dict())[:12],
             precision=precision,
             provenance=self.provenance,
+            **cast(dict[str, Any], self.thresholds),
         )
 
     def save(self, path: PathLike) -> None:
@@ -49,10 +50,12 @@ class Checkpoint:
             for name, tensor in self.network.state_dict().items()
         }
         header = {"network": asdict(self.network.config), "provenance": self.provenance}
-        write_tensors(path, tensors, {**header, "ranges": self.ranges})
+        write_tensors(
+            path, tensors, {**header, "ranges": self.ranges, "thresholds": self.thresholds}
+        )
 
     @classmethod
-    def load(cls, path: PathLike) -> "Checkpoint":
+    def load(cls, path: PathLike) -> Self:
         tensors, header = read_tensors(path)
         try:
             network = VLDet(NetworkConfig.from_dict(header["network"]))
@@ -62,12 +65,15 @@ class Checkpoint:
                 f"{path} holds no network that fits its configuration; a run's checkpoints are "
                 "best.safetensors and last.safetensors."
             ) from error
-        return cls(network.eval(), header["provenance"], header["ranges"])
+        return cls(
+            network.eval(), header["provenance"], header["ranges"], header.get("thresholds", {})
+        )
 
 
 def write_tensors(path: PathLike, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    metadata = {METADATA_KEY: json.dumps({"format": CHECKPOINT_FORMAT, **header})}
+    text = json.dumps({"format": CHECKPOINT_FORMAT, **header})
+    metadata = {METADATA_KEY: text, DIGEST_KEY: _digest(plain, text)}
     write_atomically(path, save(plain, metadata))
 
 
@@ -76,10 +82,22 @@ def read_tensors(path: PathLike) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise DataError(f"The checkpoint {path} does not exist.")
     try:
         with safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {})[METADATA_KEY])
+            metadata = file.metadata() or {}
+            header = json.loads(metadata[METADATA_KEY])
+            version = int(header["format"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, ValueError) as error:
         raise DataError(f"{path} is not a vldet checkpoint, or it is cut short.") from error
-    if header["format"] > CHECKPOINT_FORMAT:
-        raise DataError(f"{path} has format {header['format']}; upgrade vldet to read it.")
+    if version > CHECKPOINT_FORMAT:
+        raise DataError(f"{path} has format {version}; upgrade vldet to read it.")
+    # Format 1 has no digest.
+    if version > 1 and metadata.get(DIGEST_KEY) != _digest(tensors, metadata[METADATA_KEY]):
+        raise DataError(f"{path} is damaged: it differs from what was saved. Copy it again.")
     return tensors, header
+
+
+def _digest(tensors: dict[str, Tensor], header: str = "") -> str:
+    digest = hashlib.sha256(header.encode())
+    for _, tensor in sorted(tensors.items()):
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()

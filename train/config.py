@@ -1,6 +1,6 @@
-"""The network's shape, the training recipe, and the two presets."""
+"""The network's shape, the training recipe, and the presets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 STRIDE = 4  # input pixels to a cell of the heatmap
@@ -8,13 +8,17 @@ LINE_POINTS = 100
 CORNER_FORMS = ("polar", "relative", "absolute")
 LINE_SETS = {"none": 0, "middle": 1, "all": 3}  # how many vertebral lines VLI predicts
 INTERPOLATIONS = ("bspline", "linear", "nearest", "zero", "slinear")
+RESNET_WIDTHS = (64, 128, 256, 512)
+RESNET_DEPTHS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
 
 
 @dataclass(frozen=True)
 class NetworkConfig:
     preset: str
-    backbone: str  # a timm ResNet
-    backbone_stages: int  # with 3, a light context stage takes the place of the fourth
+    backbone: str  # the timm ResNet that the encoder starts from, or that its teacher did
+    stage_widths: tuple[int, ...]  # with three, a light context stage takes the place of the fourth
+    block_widths: tuple[int, ...]  # inside each stage's blocks
+    stage_depths: tuple[int, ...]  # blocks
     input_height: int
     input_width: int
     decoder_widths: tuple[int, int, int]  # at strides 16, 8 and 4
@@ -24,6 +28,8 @@ class NetworkConfig:
     corner_kernels: tuple[int, int]
     peaks: int
     predicts_levels: bool  # also adds the head that estimates each tilt's error
+    context_width: int = 128
+    describes_film: bool = False  # adds the head for orientation, polarity, implants and cut ends
     corners: str = "polar"
     cpie: bool = True
     avie: bool = True
@@ -39,6 +45,12 @@ class NetworkConfig:
             name: tuple(value) if isinstance(value, list) else value
             for name, value in fields.items()
         }
+        if stages := restored.pop("backbone_stages", None):  # format 1 had only whole ResNets
+            widths = RESNET_WIDTHS[:stages]
+            depths = RESNET_DEPTHS[restored["backbone"].split(".")[0]][:stages]
+            restored.update(stage_widths=widths, block_widths=widths, stage_depths=depths)
+            if restored["preset"] == "edge":  # its network of that name is today's teacher
+                restored["preset"] = "teacher"
         return cls(**restored)
 
 
@@ -64,7 +76,9 @@ PRESETS = {
         NetworkConfig(
             preset="paper",
             backbone="resnet34.tv_in1k",
-            backbone_stages=4,
+            stage_widths=RESNET_WIDTHS,
+            block_widths=RESNET_WIDTHS,
+            stage_depths=RESNET_DEPTHS["resnet34"],
             input_height=1024,
             input_width=512,
             decoder_widths=(256, 128, 64),
@@ -88,11 +102,13 @@ PRESETS = {
             frozen_stem=False,
         ),
     ),
-    "edge": (
+    "teacher": (
         NetworkConfig(
-            preset="edge",
+            preset="teacher",
             backbone="resnet18.tv_in1k",
-            backbone_stages=3,
+            stage_widths=RESNET_WIDTHS[:3],
+            block_widths=RESNET_WIDTHS[:3],
+            stage_depths=RESNET_DEPTHS["resnet18"][:3],
             input_height=640,
             input_width=224,
             decoder_widths=(128, 64, 48),
@@ -117,3 +133,22 @@ PRESETS = {
         ),
     ),
 }
+PRESETS["edge"] = (
+    replace(
+        PRESETS["teacher"][0],
+        preset="edge",
+        stage_widths=(32, 64, 96),
+        block_widths=(16, 32, 96),
+        context_width=96,
+        decoder_widths=(64, 48, 32),
+        describes_film=True,
+    ),
+    replace(
+        PRESETS["teacher"][1],
+        epochs=170,
+        batch_size=8,
+        learning_rate=2.5e-3,
+        weight_decay=0.03,
+        frozen_stem=False,
+    ),
+)

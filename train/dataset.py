@@ -8,17 +8,21 @@ import cv2
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+from runtime.backends.candidates import INVERTED, TURNS
 from runtime.backends.preprocess import normalise, shrink, whole_bands
 from runtime.errors import InputError
 from runtime.geometry import VERTEBRA_COUNT, Array, Box
 from runtime.read import read_film
 from runtime.read.film import Film
 from train.aasce import DataError, LabelledFilm, repair
-from train.augment import augment, smooth_noise
+from train.augment import paper_tones, smooth_noise, strong_tones, warp
 from train.config import NetworkConfig, Recipe
+from train.hardships import Scene, add_hardships, choose_presentation
 from train.targets import build_targets
+from train.views import paper_frame, sideways_frame, strong_frame
 
 NOISE_SHARE = 0.015  # of an epoch's films, under strong augmentation
+TAUGHT_SHARE = 0.4  # of the images that a teacher could see; it costs as much as the student's step
 FINENESS = 2.05  # a held spine's height over the input's, so that close views are sharp
 
 
@@ -103,13 +107,47 @@ class Epoch(Dataset[dict[str, Array]]):
         index = self.order[position]
         is_noise = index >= len(self.examples)
         example = _noise(config.input_size, rng) if is_noise else self.examples[index]
-        image, landmarks, pixel_aspect = augment(
-            example.pixels, example.landmarks, config.input_size, recipe.strong_augmentation, rng
-        )
-        targets = build_targets(landmarks, example.trusted, config, recipe, rng)
-        targets["heatmap"] *= example.has_spine
-        aspect = np.array(pixel_aspect, np.float32)
-        return {"image": normalise(image)[None], "pixel_aspect": aspect, **targets}
+        scene, clean = self._scene(example, rng)
+        trusted = example.trusted & scene.shows_spine
+        targets = build_targets(scene.landmarks, trusted, config, recipe, rng, scene.exposed_rows)
+        targets["heatmap"] *= scene.shows_spine
+        is_taught = scene.shows_spine and scene.is_aligned and rng.random() < TAUGHT_SHARE
+        return {
+            "image": normalise(scene.image)[None],
+            "clean": normalise(clean)[None],
+            "is_taught": np.array(is_taught),
+            "traits": scene.traits,
+            "pixel_aspect": np.array(scene.pixel_aspect, np.float32),
+            **targets,
+        }
+
+    def _scene(self, example: Example, rng: np.random.Generator) -> tuple[Scene, Array]:
+        """What the network is shown, and the same view before its tones were changed."""
+        size, strong = self.config.input_size, self.recipe.strong_augmentation
+        pixels, landmarks = example.pixels, example.landmarks
+        describes_film = strong and self.config.describes_film
+        turns, inverted = choose_presentation(rng) if describes_film else (0, False)
+        if describes_film and not example.has_spine:  # no way of holding it shows a spine
+            turns, inverted = int(rng.choice((0, 0, 2, turns))), rng.random() < 0.25
+        if turns % 2:
+            frame, size = sideways_frame(landmarks, rng), size[::-1]
+        elif strong:
+            frame = strong_frame(pixels.shape, landmarks, size[1] / size[0], rng)
+        else:
+            frame = paper_frame(pixels.shape, rng)
+        clean, moved, pixel_aspect = warp(pixels, landmarks, frame, size, strong, rng)
+        scene = Scene((strong_tones if strong else paper_tones)(clean, rng), moved, pixel_aspect)
+        scene.shows_spine = example.has_spine and not turns and not inverted
+        if describes_film:
+            if not turns % 2:
+                add_hardships(scene, rng)
+            if not scene.shows_spine:
+                scene.traits[:] = np.nan
+            if example.has_spine:
+                scene.traits[TURNS], scene.traits[INVERTED] = np.arange(4) == turns, inverted
+        scene.image = np.rot90(scene.image, -turns) * np.float32(-1 if inverted else 1)
+        scene.image = np.ascontiguousarray(scene.image)
+        return scene, np.ascontiguousarray(np.rot90(clean, -turns))
 
     def batches(self, workers: int = 0) -> DataLoader[dict[str, Array]]:
         size = min(self.recipe.batch_size, len(self))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from runtime.backends.candidates import INVERTED, TURNS
 from runtime.geometry import VERTEBRA_COUNT
 from train.config import STRIDE, NetworkConfig
 from train.network import VLDet
@@ -43,12 +44,18 @@ class Detector(nn.Module):
         self.dense = dense
 
     def forward(self, image: Tensor) -> Tensor:
-        features = self.network.features(image.to(next(self.parameters()).dtype))
+        coarse, _, features = self.network.maps(image.to(next(self.parameters()).dtype))
         # Ranking and coordinates are float32 whatever the network's precision.
         scores, cells = find_peaks(
             self.network.heatmap(features).float(), self.network.config.peaks
         )
-        return self.rows_at(features, scores, cells)
+        rows = self.rows_at(features, scores, cells)
+        if self.network.film is None:
+            return rows
+        logits = self.network.film(coarse)
+        traits = torch.cat([logits[:, TURNS].softmax(dim=1), logits[:, INVERTED:].sigmoid()], dim=1)
+        # As one more row, they leave the GPU in the same copy.
+        return torch.cat([rows, functional.pad(traits, (1, 0))])
 
     def rows_at(self, features: Tensor, scores: Tensor, cells: Tensor) -> Tensor:
         config = self.network.config

@@ -9,6 +9,8 @@ on them labels whole films here, within the model-labelled spans of `spine_spans
 import argparse
 import csv
 import shutil
+from collections.abc import Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +26,15 @@ from train.dataset import open_film
 from train.synthetic import random_film
 
 DRAWN_FILMS = 8
+HELD_BACK = Path(__file__).with_name("held_back.txt").read_text().split()
+CROPPED_FOLDERS = ("normal", "other-site/image")  # the teacher finds their spans by itself
 MARGINS = (0.01, 0.025, 0.04, 0.055)  # of the span; one view for each, and its mirror image
-MOST_END_MISFIT = 0.035  # of the span
+MOST_END_MISFIT = 0.055  # of the span
 
 
-def is_held_back(position: int) -> bool:
-    """Every third film of a folder, by name, is kept from training so that it can be scored."""
-    return position % 3 == 2
+def is_held_back(path: Path) -> bool:
+    """A third of each folder is kept from training, so that it can be scored."""
+    return any(map(path.match, HELD_BACK))
 
 
 def label(film: Film, top: float, bottom: float, teacher: Backend) -> Array | None:
@@ -57,6 +61,20 @@ def label(film: Film, top: float, bottom: float, teacher: Backend) -> Array | No
     return np.asarray((stack * weights).sum(axis=0))
 
 
+def spans(films: Path, teacher: Backend) -> Iterator[tuple[Path, Film, float, float]]:
+    """Each film to label, with the rows of the top of its T1 and the bottom of its L5."""
+    with Path(__file__).with_name("spine_spans.csv").open() as file:
+        for name, top, bottom in list(csv.reader(file))[1:]:
+            film = open_film(films / name)
+            yield films / name, film, *np.array([top, bottom], float) / 100 * film.height
+    for folder in CROPPED_FOLDERS:
+        for path in filterfalse(is_held_back, list_films(films / folder)):
+            film = open_film(path)
+            landmarks = find_spine(film, teacher).vertebrae.landmarks
+            if len(landmarks) == VERTEBRA_COUNT:
+                yield path, film, landmarks[0, :2, 1].mean(), landmarks[-1, 2:, 1].mean()
+
+
 def write_drawn_films(root: Path, split: str, seeds: range) -> None:
     for seed in seeds:
         write_labelled_film(root, split, f"drawn{seed}.png", *random_film(seed))
@@ -64,27 +82,23 @@ def write_drawn_films(root: Path, split: str, seeds: range) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m train.extra_films", description=__doc__)
-    parser.add_argument("--films", type=Path, required=True, help="uncropped/, severe/, lateral/")
+    parser.add_argument("--films", type=Path, required=True, help="the folders of real films")
     parser.add_argument("--teacher", type=Path, required=True, help="a checkpoint")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
 
     teacher = TorchBackend(Checkpoint.load(options.teacher))
-    with Path(__file__).with_name("spine_spans.csv").open() as file:
-        for name, *span in list(csv.reader(file))[1:]:
-            film = open_film(options.films / name)
-            top, bottom = (float(percent) / 100 * film.height for percent in span)
-            landmarks = label(film, top, bottom, teacher)
-            print(name, "left out" if landmarks is None else "labelled")
-            if landmarks is not None:
-                flat_name = name.replace("/", "-")
-                write_labelled_film(options.out, "training", flat_name, film.pixels, landmarks)
+    for path, film, top, bottom in spans(options.films, teacher):
+        name = "-".join(path.relative_to(options.films).parts)
+        landmarks = label(film, top, bottom, teacher)
+        print(name, "left out" if landmarks is None else "labelled")
+        if landmarks is not None:
+            write_labelled_film(options.out, "training", name, film.pixels, landmarks)
     write_drawn_films(options.out, "training", range(DRAWN_FILMS))
 
     (options.out / "negatives").mkdir(exist_ok=True)
-    for position, path in enumerate(list_films(options.films / "lateral")):
-        if not is_held_back(position):
-            shutil.copyfile(path, options.out / "negatives" / path.name)
+    for path in filterfalse(is_held_back, list_films(options.films / "lateral")):
+        shutil.copyfile(path, options.out / "negatives" / path.name)
 
 
 if __name__ == "__main__":

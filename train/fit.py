@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 from tqdm import tqdm
 
 from runtime.files import write_atomically
@@ -19,9 +20,10 @@ from train.calibrate import calibrate
 from train.checkpoint import Checkpoint, read_tensors, write_tensors
 from train.config import Recipe
 from train.dataset import Epoch, Example
+from train.distil import Tutor
 from train.losses import compute_losses, total_loss
 from train.network import VLDet
-from train.validate import validate
+from train.validate import badness, validate
 
 MOST_VALIDATIONS = 15  # in a run
 SHORTEST_INTERVAL = 5  # epochs; validating and calibrating take half as long as one
@@ -33,13 +35,25 @@ STATE_FILE = "state.safetensors"
 class Run:
     """A network being fitted, with all that it takes to resume."""
 
-    def __init__(self, start: Checkpoint, recipe: Recipe, device: str, mixed_precision: bool):
+    def __init__(
+        self,
+        start: Checkpoint,
+        recipe: Recipe,
+        device: str,
+        mixed_precision: bool,
+        teaching: tuple[VLDet, nn.Conv2d] | None = None,
+    ):
+        """`teaching` is a teacher, and the map from the network's last features to its own."""
         self.recipe, self.device, self.mixed_precision = recipe, device, mixed_precision
         self.origin = start.provenance
         self.network: VLDet = start.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.network.stem.requires_grad_(not recipe.frozen_stem)
         self.average = copy.deepcopy(self.network).eval()
-        learned = [weight for weight in self.network.parameters() if weight.requires_grad]
+        self.adapter: nn.Module = teaching[1].to(device) if teaching else nn.Identity()
+        dtype = torch.bfloat16 if mixed_precision else torch.float32
+        self.tutor = Tutor(teaching[0], device, dtype) if teaching else None
+        weights = (*self.network.parameters(), *self.adapter.parameters())
+        learned = [weight for weight in weights if weight.requires_grad]
         groups: list[dict[str, Any]] = [
             {"params": [weight for weight in learned if weight.ndim > 1]},
             {"params": [weight for weight in learned if weight.ndim <= 1], "weight_decay": 0},
@@ -94,7 +108,10 @@ class Run:
         # bfloat16 has float32's range, so it needs no loss scaling.
         with torch.autocast(self.device, torch.bfloat16, enabled=self.mixed_precision):
             outputs = self.network(batch["image"], batch["cells"])
+            imitation = self.adapter(outputs["features"])
         terms = compute_losses(outputs, batch, self.network.config, self.recipe)
+        if self.tutor:
+            terms["distil"] = self.tutor.loss(imitation, batch)
         self.optimiser.zero_grad()
         total_loss(terms).backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 20, error_if_nonfinite=True)
@@ -112,7 +129,7 @@ class Run:
         self, validation: list[LabelledFilm], epoch: Epoch, settings: dict[str, Any], out: Path
     ) -> None:
         scores = validate(TorchBackend(Checkpoint(self.average, {})), validation)
-        earlier = [entry["validation"]["smape"] for entry in self.log if "validation" in entry]
+        earlier = [badness(entry["validation"]) for entry in self.log if "validation" in entry]
         self.log[-1]["validation"] = scores
         provenance = {name: settings[name] for name in ("recipe", "films", "init")}
         provenance.update(epoch=len(self.log), validation=scores)
@@ -122,13 +139,14 @@ class Run:
         )
         checkpoint = Checkpoint(self.average, provenance, calibrate(self.average, images))
         checkpoint.save(out / "last.safetensors")
-        if scores["smape"] <= min(earlier, default=math.inf):
+        if badness(scores) <= min(earlier, default=math.inf):
             checkpoint.save(out / "best.safetensors")
 
     def _save_state(self, path: Path, settings: dict[str, Any]) -> None:
         groups = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
+            "adapter": self.adapter.state_dict(),
             **self.optimiser.state_dict()["state"],  # keyed by each weight's index
         }
         tensors = {
@@ -151,6 +169,7 @@ class Run:
             groups.setdefault(group, {})[name] = tensor
         self.network.load_state_dict(groups.pop("network"))
         self.average.load_state_dict(groups.pop("average"))
+        self.adapter.load_state_dict(groups.pop("adapter", {}))
         state = {int(index): moments for index, moments in groups.items()}
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})
         # The fused optimiser walks raw memory, so each moment must be laid out as its weight is.

@@ -4,6 +4,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from runtime.backends.candidates import TRAIT_COUNT
+
+FILM_HEAD_WIDTH = 64
+
+
+class FilmHead(nn.Module):
+    """Logits (B, TRAIT_COUNT) of what holds for the whole film: see `candidates.Traits`."""
+
+    def __init__(self, channels: int):
+        super().__init__()
+        self.local = nn.Linear(channels, FILM_HEAD_WIDTH)
+        self.hidden = nn.Linear(2 * FILM_HEAD_WIDTH, FILM_HEAD_WIDTH)
+        self.out = nn.Linear(FILM_HEAD_WIDTH, TRAIT_COUNT)
+
+    def forward(self, features: Tensor) -> Tensor:
+        cells = features.permute(0, 2, 3, 1).flatten(1, 2).to(self.local.weight.dtype)
+        cells = functional.relu(self.local(cells))
+        # Polarity shows everywhere, and one screw in a single cell.
+        pooled = torch.cat([cells.mean(dim=1), cells.amax(dim=1)], dim=1)
+        return self.out(functional.relu(self.hidden(pooled))).float()
+
 
 class Head(nn.Module):
     """Convolution, ReLU, convolution."""

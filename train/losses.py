@@ -1,4 +1,4 @@
-"""The paper's six loss terms, and the edge preset's terms on levels and angles."""
+"""The paper's six loss terms, and our presets' terms on levels, angles and the film's traits."""
 
 import math
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from runtime.backends.candidates import INVERTED, TURNS
 from runtime.geometry import VERTEBRA_COUNT
 from train.config import NetworkConfig, Recipe
 from train.decode import decode_corners
@@ -22,6 +23,8 @@ WEIGHTS = {
     "landmarks": 0.25,  # input pixels
     "tilt": 0.4,  # degrees
     "angle": 0.08,  # degrees
+    "traits": 1.0,
+    "distil": 30.0,
 }
 # The line's points lie tens of cells away, which a new head would take too long to reach.
 VLI_OUTPUT_SCALE = 16.0
@@ -62,7 +65,19 @@ def compute_losses(
         log_scale = outputs["tilt_error"][..., 0]
         error = (tilts - true_tilts)[..., 0].abs().detach()
         terms["tilt_error"] = _mean(error * (-log_scale).exp() + log_scale, mask)
+    if "film" in outputs:
+        terms["traits"] = _traits_loss(outputs["film"], targets["traits"])
     return terms
+
+
+def _traits_loss(logits: Tensor, traits: Tensor) -> Tensor:
+    """Summed over a film's traits. NaN marks one that is not known."""
+    known, traits = ~traits.isnan(), traits.nan_to_num()
+    turns = functional.cross_entropy(logits[:, TURNS], traits[:, TURNS], reduction="sum")
+    rest = functional.binary_cross_entropy_with_logits(
+        logits[:, INVERTED:], traits[:, INVERTED:], known[:, INVERTED:].float(), reduction="sum"
+    )
+    return (turns + rest) / len(logits)
 
 
 def total_loss(terms: dict[str, Tensor]) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from runtime.geometry import VERTEBRA_COUNT, Array, centres, length
+from runtime.geometry import VERTEBRA_COUNT, Array, across, centres, length, tilt_deg, wrap_deg
 
 REGIONS = {"whole": slice(None), "upper": slice(10), "lower": slice(10, None)}
 
@@ -32,3 +32,9 @@ def detection_errors(predicted: Array, true: Array, matched: bool = False) -> Ar
         partners[:paired] = np.arange(paired)
     corner_errors = length(predicted[partners] - true).mean(axis=1)
     return np.stack([distances[np.arange(len(true)), partners], corner_errors], axis=1)
+
+
+def tilt_errors_deg(predicted: Array, true: Array) -> Array:
+    """Each label's tilt against that of the nearest prediction."""
+    nearest = length(centres(true)[:, None] - centres(predicted)).argmin(axis=1)
+    return np.abs(wrap_deg(tilt_deg(across(predicted[nearest])) - tilt_deg(across(true))))

@@ -1,17 +1,15 @@
-"""S2D-VLI VLDet: an encoder-decoder with six pathways, and the edge preset's two more."""
+"""S2D-VLI VLDet: an encoder-decoder with six pathways, and the further heads of our presets."""
 
 import math
 
-import timm
 import torch
 from torch import Tensor, nn
 
 from runtime.geometry import VERTEBRA_COUNT
 from train.config import LINE_POINTS, LINE_SETS, NetworkConfig
-from train.heads import Head
+from train.heads import FilmHead, Head
 
 AUXILIARY_HEADS = ("cpie", "avie", "vli")
-CONTEXT_WIDTH = 128
 
 
 def conv_block(
@@ -25,6 +23,21 @@ def conv_block(
     )
 
 
+class Block(nn.Module):
+    """ResNet's basic block under timm's names, but it may be narrower inside."""
+
+    def __init__(self, channels: int, inside: int, outputs: int, stride: int):
+        super().__init__()
+        self.conv1, self.bn1, self.act1 = conv_block(channels, inside, 3, stride)
+        self.conv2, self.bn2, self.act2 = conv_block(inside, outputs, 3)
+        nn.init.zeros_(self.get_parameter("bn2.weight"))
+        self.downsample = conv_block(channels, outputs, 1, stride)[:2] if stride > 1 else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        branch = self.bn2(self.conv2(self.act1(self.bn1(self.conv1(features)))))
+        return self.act2(branch + (self.downsample(features) if self.downsample else features))
+
+
 class Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
         return features + super().forward(features)
@@ -33,9 +46,8 @@ class Residual(nn.Sequential):
 class ContextStage(nn.Module):
     """Sees the whole spine at stride 32, which levels need, with a seventh of layer4's weights."""
 
-    def __init__(self, channels: int):
+    def __init__(self, channels: int, width: int):
         super().__init__()
-        width = CONTEXT_WIDTH
         self.entry = conv_block(channels, width, 3, stride=2)
         self.blocks = nn.Sequential(
             *(
@@ -63,22 +75,24 @@ class VLDet(nn.Module):
     def __init__(self, config: NetworkConfig, pretrained: bool = False):
         super().__init__()
         self.config = config
-        # With one input channel timm sums the stem's weights, which folds three equal channels.
-        resnet = timm.create_model(config.backbone, pretrained=pretrained, in_chans=1)
-        self.stem = nn.Sequential(
-            *(resnet.get_submodule(name) for name in ("conv1", "bn1", "act1", "maxpool"))
-        )
-        self.stages = nn.ModuleList(
-            resnet.get_submodule(f"layer{n + 1}") for n in range(config.backbone_stages)
-        )
-        channels = 512
-        if config.backbone_stages == 3:
-            self.stages.append(ContextStage(256))
-            channels = CONTEXT_WIDTH
+        channels = config.stage_widths[0]
+        self.stem = nn.Sequential(*conv_block(1, channels, 7, 2), nn.MaxPool2d(3, 2, 1))
+        self.stages = nn.ModuleList()
+        shapes = zip(config.stage_widths, config.block_widths, config.stage_depths, strict=True)
+        for outputs, inside, depth in shapes:
+            first = Block(channels, inside, outputs, stride=2 if self.stages else 1)
+            rest = (Block(outputs, inside, outputs, stride=1) for _ in range(depth - 1))
+            self.stages.append(nn.Sequential(first, *rest))
+            channels = outputs
+        if pretrained:
+            self._start_from_imagenet()
+        if len(self.stages) == 3:
+            self.stages.append(ContextStage(channels, config.context_width))
+            channels = config.context_width
 
         self.decoder = nn.ModuleList()
-        for skip_channels, outputs in zip((256, 128, 64), config.decoder_widths, strict=True):
-            self.decoder.append(DecoderBlock(channels, skip_channels, outputs, config.upsampling))
+        for skip, outputs in zip(config.stage_widths[2::-1], config.decoder_widths, strict=True):
+            self.decoder.append(DecoderBlock(channels, skip, outputs, config.upsampling))
             channels = outputs
 
         self.heatmap = Head(channels, config.heatmap_width, 1)
@@ -98,8 +112,19 @@ class VLDet(nn.Module):
                 kernels = config.corner_kernels if name == "corners" else (3, 1)
                 self.heads[name] = Head(channels, config.head_width, outputs, kernels)
                 self.add_module(name, self.heads[name])
+        self.film = FilmHead(config.decoder_widths[0]) if config.describes_film else None
         if config.corners == "polar":
             self._start_from_a_typical_vertebra()
+
+    def _start_from_imagenet(self) -> None:
+        import timm
+
+        # With one input channel timm sums the stem's weights, which folds three equal channels.
+        resnet = timm.create_model(self.config.backbone, pretrained=True, in_chans=1)
+        parts = {"conv1": self.stem[0], "bn1": self.stem[1]}
+        parts.update({f"layer{n}": stage for n, stage in enumerate(self.stages, 1)})
+        for name, part in parts.items():
+            part.load_state_dict(resnet.get_submodule(name).state_dict())
 
     def _start_from_a_typical_vertebra(self) -> None:
         radius, angle = self.config.input_height / 100, 0.5  # cells, radians
@@ -107,19 +132,27 @@ class VLDet(nn.Module):
         bias = self.get_parameter("corners.out.bias")
         bias.data = torch.tensor([[radius, theta] for theta in angles]).flatten()
 
-    def features(self, images: Tensor) -> Tensor:
-        """(B, 1, H, W) normalised images to (B, C, H / 4, W / 4)."""
+    def maps(self, images: Tensor) -> list[Tensor]:
+        """(B, 1, H, W) normalised images to the decoder's maps, at strides 16, 8 and 4."""
         features = self.stem(images)
         skips = []
         for stage in self.stages:
             features = stage(features)
             skips.append(features)
+        maps = []
         for block, skip in zip(self.decoder, skips[-2::-1], strict=True):
             features = block(features, skip)
-        return features
+            maps.append(features)
+        return maps
+
+    def features(self, images: Tensor) -> Tensor:
+        """(B, C, H / 4, W / 4): what the heatmap and the heads at its cells read."""
+        return self.maps(images)[-1]
 
     def forward(self, images: Tensor, cells: Tensor) -> dict[str, Tensor]:
-        """The heatmap's logits, and every other head at `cells` (B, K, 2)."""
-        features = self.features(images)
+        """The last map, the logits of the heatmap and the film, and each other head at `cells`."""
+        coarse, _, features = self.maps(images)
         outputs = {name: head.at(features, cells) for name, head in self.heads.items()}
-        return {"heatmap": self.heatmap(features).float(), **outputs}
+        if self.film:
+            outputs["film"] = self.film(coarse)
+        return {"features": features, "heatmap": self.heatmap(features).float(), **outputs}

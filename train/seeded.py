@@ -8,7 +8,7 @@ from runtime.geometry import Box
 from train.calibrate import calibrate
 from train.checkpoint import Checkpoint
 from train.config import NetworkConfig
-from train.network import VLDet
+from train.network import Block, VLDet
 from train.synthetic import HEIGHT, WIDTH, random_film
 
 
@@ -17,11 +17,11 @@ def seeded_checkpoint(config: NetworkConfig, seed: int = 0) -> Checkpoint:
         torch.manual_seed(seed)
         network = VLDet(config)
         nn.init.normal_(network.heatmap.out.weight, std=0.03)
-    for name, layer in network.named_modules():
+    for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = 1.0  # one film sets the statistics
-            if name.endswith("bn2"):  # which starts at zero, and would silence its block
-                nn.init.constant_(layer.weight, 0.3)
+        elif isinstance(layer, Block):  # its last gain starts at zero, which would silence it
+            nn.init.constant_(layer.get_parameter("bn2.weight"), 0.3)
     box = whole_bands(Box(0, 0, WIDTH, HEIGHT), config.input_height)
     image = torch.from_numpy(preprocess(random_film(seed)[0], box, config.input_size))[None, None]
     with torch.no_grad():

@@ -18,6 +18,7 @@ def build_targets(
     config: NetworkConfig,
     recipe: Recipe,
     rng: np.random.Generator,
+    exposed_rows: tuple[float, float] = (0, np.inf),
 ) -> dict[str, Array]:
     """Targets for 17 vertebrae, of which some may lie off the image.
 
@@ -27,6 +28,7 @@ def build_targets(
     middle = centres(corners)
     extent = np.array([config.input_width, config.input_height]) // STRIDE
     visible = ((middle >= 0) & (middle < extent)).all(axis=1)
+    visible &= np.digitize(middle[:, 1] * STRIDE, exposed_rows) == 1
     usable = visible & trusted
 
     next_centre = np.diff(middle, axis=0, append=middle[-1:])

@@ -8,6 +8,28 @@ from ..geometry import Array, Box
 
 # Columns: score, level, tilt error, then x and y of four corners in the network's input pixels.
 CANDIDATE_COLUMNS = 11
+# A model that describes the film adds a last row: a score of 0, then these probabilities.
+TURNS = slice(0, 4)
+INVERTED, IMPLANT, CUT_TOP, CUT_BOTTOM, NOISY, STITCHED = range(4, 10)
+TRAIT_COUNT = 10
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the network sees in a look as a whole, as probabilities."""
+
+    turns: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0)  # that 0 to 3 quarter turns bring the head up
+    inverted: float = 0.0  # bone is dark
+    implant: float = 0.0
+    cut_top: float = 0.0  # T1 is not wholly in view
+    cut_bottom: float = 0.0  # nor L5
+    noisy: float = 0.0
+    stitched: float = 0.0  # with an offset that crosses the spine
+
+    @classmethod
+    def from_row(cls, row: Array) -> "Traits":
+        values = row[1:].tolist()
+        return cls(tuple(values[TURNS]), *values[INVERTED:])
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class ModelInfo:
     predicts_levels: bool
     describes_film: bool = False  # the graph's last row holds `candidates.Traits`
     weights_id: str = ""  # the start of the SHA-256 of the checkpoint's tensors
-    graph_digest: str = ""  # tells a damaged model file from a sound one
+    graph_digest: str = field(default="", compare=False)  # tells a damaged file from a sound one
     precision: str = "fp32"  # fp32, fp16, int8 (for CPUs) or int8-trt
     normalisation: str = "rank-window"
     min_score: float = 0.05  # a lower peak is no candidate
