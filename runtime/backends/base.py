@@ -10,8 +10,10 @@ from ..geometry import Array, Box
 from ..read.film import Film
 from .model_info import ModelInfo
 from .preprocess import preprocess
+from .process import at_work
 
 INPUT_NAME, OUTPUT_NAME = "image", "candidates"  # of every graph and engine
+CLOSED = "The analyzer is closed."
 
 
 class Look(Protocol):
@@ -56,4 +58,5 @@ class HostBackend(Backend):
             image = preprocess(film.pixels, box, self.info.input_size, film.inverted, rough)
             return self.run(image[None, None])
 
-        yield look
+        with at_work():
+            yield look

@@ -1,26 +1,26 @@
-"""What the GPU back ends share: buffers, the upload, the kernels and the CUDA graph."""
+"""What the GPU back ends share: the network's buffers, the kernels and the CUDA graph."""
 
-import ctypes
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from ..errors import BackendError, InputError
 from ..geometry import Array, Box
-from ..read.arrays import DEVICE_DTYPES, NOT_FINITE, DeviceArray
+from ..read.arrays import NOT_FINITE, DeviceArray
 from ..read.film import Film
 from . import kernels
-from .base import Backend, Look
+from .base import CLOSED, Backend, Look
 from .candidates import CANDIDATE_COLUMNS
-from .driver import Gpu, call
+from .driver import FORKED, Gpu, call
 from .model_info import ModelInfo
+from .process import abandon, after_fork, at_work
+from .upload import FilmBuffer, adopt
 
 BLOCK_THREADS = 128
-SMALLEST_FILM_BUFFER = 32 << 20  # bytes: 16 megapixels of 16 bits
 
 
 def refuse_cpu_int8(info: ModelInfo) -> None:
@@ -34,24 +34,23 @@ def refuse_cpu_int8(info: ModelInfo) -> None:
 class CudaBackend(Backend):
     """A subclass loads a network and enqueues it, from `image` to `rows`, on `stream`.
 
-    Films take turns, as they share the buffers.
+    Only single looks take turns. Each open film has a buffer of its own, so while one thread's
+    look runs, others read, upload and measure theirs.
     """
 
-    replays_graph = True
-
-    def __init__(self, primary_context: bool):
-        self._lock = threading.Lock()
-        self._closed = False
-        self._resources, self._film_buffers = ExitStack(), ExitStack()
-        self._staging: Array = np.empty(0, np.uint8)
-        self._film_pointer = 0
-        self.gpu = Gpu(primary_context)
-        self._cuda = cuda = self.gpu.cuda
+    def __init__(self, ordinal: int | None, primary_context: bool):
+        self._resources = ExitStack()
+        self._network_lock = threading.Lock()
+        self._films = threading.Condition()  # guards the three below
+        self._open_films = 0
+        self._spare_buffers: list[FilmBuffer] = []
+        self._refusal: str | None = None  # why no more films are taken
+        self.gpu = Gpu(ordinal, primary_context)
+        self._cuda = self.gpu.cuda
+        after_fork(self, CudaBackend._leave_to_parent)
         try:
             with self.gpu.current():
-                flags = cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-                self.stream = call(cuda.cuStreamCreate, flags)
-                self._resources.callback(cuda.cuStreamDestroy, self.stream)
+                self.stream = self.gpu.new_stream(self._resources)
                 self._resources.callback(self.unload_network)
                 self.info = self.load_network()
                 self._prepare()
@@ -73,63 +72,47 @@ class CudaBackend(Backend):
     def unload_network(self) -> None:
         """Also called after a `load_network` that failed."""
 
+    def record(self, enqueue: Callable[[], None]) -> Callable[[], None]:
+        """A quicker way to enqueue the same work on `stream`: as one CUDA graph."""
+        cuda = self._cuda
+        mode = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        call(cuda.cuStreamBeginCapture, self.stream, mode)
+        try:
+            enqueue()
+        finally:
+            graph = call(cuda.cuStreamEndCapture, self.stream)
+            self._resources.callback(cuda.cuGraphDestroy, graph)
+        executable = call(cuda.cuGraphInstantiate, graph, 0)
+        self._resources.callback(cuda.cuGraphExecDestroy, executable)
+        return partial(call, cuda.cuGraphLaunch, executable, self.stream)
+
     def _prepare(self) -> None:
-        cuda, resources, (height, width) = self._cuda, self._resources, self.info.input_size
-        cubin = kernels.compile_kernels(self.info.input_size, self.gpu.architecture)
+        cuda, gpu, resources = self._cuda, self.gpu, self._resources
+        height, width = self.info.input_size
+        cubin = kernels.compile_kernels((height, width), gpu.architecture)
         module = call(cuda.cuModuleLoadData, cubin)
         resources.callback(cuda.cuModuleUnload, module)
         self._functions = {
             name: call(cuda.cuModuleGetFunction, module, name.encode())
             for name in kernels.KERNEL_NAMES
         }
-        self.image_shape, self.rows_shape = (
-            (1, 1, height, width),
-            (self.info.rows, CANDIDATE_COLUMNS),
-        )
+        self.image_shape = (1, 1, height, width)
+        self.rows_shape = (self.info.rows, CANDIDATE_COLUMNS)
         row_bytes = 4 * self.info.rows * CANDIDATE_COLUMNS
-        self.image = self._allocate(4 * height * width, resources)
-        self.rows = self._allocate(row_bytes, resources)
-        self._scratch = self._allocate(kernels.SCRATCH_BYTES, resources)
-        self._host_rows = self._pin(row_bytes, resources).view(np.float32).reshape(self.rows_shape)
+        self.image = gpu.allocate(4 * height * width, resources)
+        self.rows = gpu.allocate(row_bytes, resources)
+        self._scratch = gpu.allocate(kernels.SCRATCH_BYTES, resources)
+        self._host_rows = gpu.pin(row_bytes, resources).view(np.float32).reshape(self.rows_shape)
         # The kernel writes this flag straight into host memory.
-        self._not_finite = self._pin(4, resources).view(np.int32)
+        self._not_finite = gpu.pin(4, resources).view(np.int32)
         self._flag = int(call(cuda.cuMemHostGetDevicePointer, self._not_finite.ctypes.data, 0))
-        self._reserve(SMALLEST_FILM_BUFFER)
 
         self.bind_network()
         call(cuda.cuMemsetD32Async, self.image, 0, height * width, self.stream)
         for _ in range(2):  # libraries allocate and tune on their first runs, which capture forbids
             self._enqueue_all()
-            self.synchronise()
-        if self.replays_graph:
-            mode = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-            call(cuda.cuStreamBeginCapture, self.stream, mode)
-            try:
-                self._enqueue_all()
-            finally:
-                graph = call(cuda.cuStreamEndCapture, self.stream)
-                resources.callback(cuda.cuGraphDestroy, graph)
-            self._graph = call(cuda.cuGraphInstantiate, graph, 0)
-            resources.callback(cuda.cuGraphExecDestroy, self._graph)
-
-    def _allocate(self, size: int, owner: ExitStack) -> int:
-        pointer = call(self._cuda.cuMemAlloc, size)
-        owner.callback(self._cuda.cuMemFree, pointer)
-        return int(pointer)
-
-    def _pin(self, size: int, owner: ExitStack) -> Array:
-        address = call(self._cuda.cuMemHostAlloc, size, self._cuda.CU_MEMHOSTALLOC_DEVICEMAP)
-        owner.callback(self._cuda.cuMemFreeHost, address)
-        return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(int(address)))
-
-    def _reserve(self, size: int) -> None:
-        """Film buffers only grow, and by steps, so the steady state allocates nothing."""
-        if size > len(self._staging):
-            self._staging = np.empty(0, np.uint8)
-            self._film_buffers.close()
-            capacity = 1 << (size - 1).bit_length()
-            self._film_pointer = self._allocate(capacity, self._film_buffers)
-            self._staging = self._pin(capacity, self._film_buffers)
+            call(cuda.cuStreamSynchronize, self.stream)
+        self._replay = self.record(self._enqueue_all)
 
     def _launch(self, launch: kernels.Launch) -> None:
         grid, block = (-(-launch.threads // BLOCK_THREADS), 1, 1), (BLOCK_THREADS, 1, 1)
@@ -143,74 +126,55 @@ class CudaBackend(Backend):
         host = self._host_rows
         call(self._cuda.cuMemcpyDtoHAsync, host.ctypes.data, self.rows, host.nbytes, self.stream)
 
-    def synchronise(self) -> None:
-        call(self._cuda.cuStreamSynchronize, self.stream)
-
     @contextmanager
     def open(self, film: Film) -> Iterator[Look]:
-        with self._lock:
-            if self._closed:
-                raise BackendError("The analyzer is closed.")
-            with self.gpu.current():
-                pixels = self._upload(film.pixels) if film.on_host else self._adopt(film.pixels)
-                yield lambda box, rough=False: self._look(pixels, box, film.inverted, rough)
+        with at_work(), self._film_buffer() as buffer, self.gpu.current():
+            pixels = buffer.upload(film.pixels) if film.on_host else adopt(film.pixels, self.gpu)
+            yield partial(self._look, pixels, film.inverted)
 
-    def _upload(self, pixels: Array) -> DeviceArray:
-        dtype: np.dtype[Any] = (
-            pixels.dtype if pixels.dtype in DEVICE_DTYPES else np.dtype("float32")
-        )
-        size = pixels.size * dtype.itemsize
-        self._reserve(size)
-        staged = self._staging[:size].view(dtype).reshape(pixels.shape)
-        np.copyto(staged, pixels, casting="unsafe")
-        call(
-            self._cuda.cuMemcpyHtoDAsync, self._film_pointer, staged.ctypes.data, size, self.stream
-        )
-        self.synchronise()
-        height, width = pixels.shape
-        strides = (width * dtype.itemsize, dtype.itemsize)
-        return DeviceArray(self._film_pointer, (height, width), strides, dtype)
+    @contextmanager
+    def _film_buffer(self) -> Iterator[FilmBuffer]:
+        with self._films:
+            if self._refusal:
+                raise BackendError(self._refusal)
+            self._open_films += 1
+            buffer = self._spare_buffers.pop() if self._spare_buffers else FilmBuffer(self.gpu)
+        try:
+            yield buffer
+        finally:
+            with self._films:
+                self._open_films -= 1
+                self._spare_buffers.append(buffer)
+                self._films.notify_all()
 
-    def _adopt(self, pixels: DeviceArray) -> DeviceArray:
-        """Check that a GPU array can be read in place, and wait for its producer."""
-        cuda, attributes = self._cuda, self._cuda.CUpointer_attribute
-        wanted = [
-            attributes.CU_POINTER_ATTRIBUTE_CONTEXT,
-            attributes.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        ]
-        context, device = call(cuda.cuPointerGetAttributes, len(wanted), wanted, pixels.pointer)
-        # Memory from a stream-ordered pool belongs to no context.
-        if int(context) not in (0, int(self.gpu.context)) or device != int(self.gpu.device):
-            raise BackendError(
-                "The GPU array belongs to another CUDA context or device than the analyzer; "
-                "create the analyzer while the array's context is current."
-            )
-        if pixels.stream:
-            call(cuda.cuStreamSynchronize, pixels.stream)
-        else:  # torch names no stream, and pycuda often none, though work may be pending
-            call(cuda.cuCtxSynchronize)
-        return pixels
-
-    def _look(self, pixels: DeviceArray, box: Box, inverted: bool, rough: bool) -> Array:
-        self._not_finite[0] = 0
+    def _look(self, pixels: DeviceArray, inverted: bool, box: Box, rough: bool = False) -> Array:
         size = self.info.input_size
-        self._launch(
-            kernels.shrink_launch(pixels, box, size, inverted, rough, self.image, self._flag)
-        )
-        if self.replays_graph:
-            call(self._cuda.cuGraphLaunch, self._graph, self.stream)
-        else:
-            self._enqueue_all()
-        self.synchronise()
-        if self._not_finite[0]:
-            raise InputError(NOT_FINITE)
-        return self._host_rows.copy()
+        shrink = kernels.shrink_launch(pixels, box, size, inverted, rough, self.image, self._flag)
+        with self._network_lock:
+            self._not_finite[0] = 0
+            try:
+                self._launch(shrink)
+                self._replay()
+            finally:  # even after Ctrl-C, nothing may still be reading the film
+                call(self._cuda.cuStreamSynchronize, self.stream)
+            if self._not_finite[0]:
+                raise InputError(NOT_FINITE)
+            return self._host_rows.copy()
+
+    def _leave_to_parent(self) -> None:
+        abandon(self)
+        self._films = threading.Condition()
+        self._refusal = self._refusal or FORKED
 
     def close(self) -> None:
-        with self._lock:
-            if not self._closed:
-                self._closed = True
-                with self.gpu.current():
-                    self._film_buffers.close()
-                    self._resources.close()
-                self.gpu.close()
+        """Waits for the films that are open."""
+        with at_work(), self._films:
+            if self._refusal:
+                return
+            self._refusal = CLOSED
+            self._films.wait_for(lambda: not self._open_films)
+            with self.gpu.current():
+                for buffer in self._spare_buffers:
+                    buffer.close()
+                self._resources.close()
+            self.gpu.close()

@@ -17,7 +17,8 @@ from .model_info import ModelInfo
 ENGINE_FORMAT = 1
 MAGIC = b"VLDETENG"
 BODY_OFFSET = len(MAGIC) + hashlib.sha256().digest_size
-PORTABLE_FROM = 80  # TensorRT-RTX's engines built with no GPU run on Ampere and later
+RTX_ARCHITECTURES = (75, 80, 86, 89, 120, 121)  # all that TensorRT-RTX runs on
+PORTABLE_ARCHITECTURES = RTX_ARCHITECTURES[1:]  # where its engines built with no GPU run
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,12 @@ class Target:
     machine: str  # "x86_64", "aarch64"
 
     def __str__(self) -> str:
-        gpu = f"sm_{self.architecture}" if self.architecture else f"sm_{PORTABLE_FROM} and later"
+        architectures = (self.architecture,) if self.architecture else PORTABLE_ARCHITECTURES
+        gpu = ", ".join(f"sm_{architecture}" for architecture in architectures)
         return f"{self.flavour} {self.version} for {gpu} on {self.machine}"
 
     def runs_on(self, here: "Target") -> bool:
-        portable = self.architecture is None and (here.architecture or 0) >= PORTABLE_FROM
+        portable = self.architecture is None and here.architecture in PORTABLE_ARCHITECTURES
         software = (self.flavour, self.version, self.machine)
         same_software = software == (here.flavour, here.version, here.machine)
         return same_software and (portable or self.architecture == here.architecture)
@@ -71,7 +73,10 @@ class EngineFile:
         fields = json.loads(body[4:plan_offset])
         if fields["format"] > ENGINE_FORMAT:
             raise refusal(path, "is from a newer vldet")
-        info = ModelInfo.from_json(json.dumps(fields["model"]))
+        try:
+            info = ModelInfo.from_json(json.dumps(fields["model"]))
+        except BackendError as error:
+            raise refusal(path, "holds a model from another version of vldet") from error
         return cls(info, Target(**fields["target"]), body[plan_offset:])
 
 

@@ -1,7 +1,10 @@
 """ONNX Runtime's CUDA provider, bound to the shared GPU buffers."""
 
+import io
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,7 @@ from .model_info import ModelInfo
 from .onnx import open_session, read_info
 
 PROVIDER = "CUDAExecutionProvider"
-SWAP = "`pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu`"
+SWAP = "`pip uninstall -y onnxruntime onnxruntime-gpu && pip install 'onnxruntime-gpu[cuda,cudnn]'`"
 
 
 def require_gpu_build() -> None:
@@ -25,35 +28,43 @@ def require_gpu_build() -> None:
         raise BackendError(f"CUDA needs onnxruntime-gpu in the place of onnxruntime; run {SWAP}.")
 
 
+@cache
+def preload_libraries() -> str:
+    """Load the CUDA and cuDNN that pip installed, which are on no search path. Returns the first
+    complaint, which ONNX Runtime would print among the host's own output."""
+    with redirect_stdout(io.StringIO()) as complaints:
+        onnxruntime.preload_dlls()
+    return complaints.getvalue().partition("\n")[0]
+
+
 class OnnxCudaBackend(CudaBackend):
-    replays_graph = False  # ONNX Runtime may keep some nodes on the host, which capture would miss
     _session: Any
     _binding: Any
 
-    def __init__(self, path: Path):
-        self._path = path
-        refuse_cpu_int8(read_info(path))
+    def __init__(self, model: bytes, ordinal: int | None = None):
+        self._model = model
+        refuse_cpu_int8(read_info(model))
         require_gpu_build()
-        super().__init__(primary_context=True)
+        super().__init__(ordinal, primary_context=True)
         self.name = f"ONNX Runtime on {self.gpu.name}"
 
     def load_network(self) -> ModelInfo:
+        complaint = preload_libraries()
         options = {
-            "device_id": str(int(self.gpu.device)),
+            "device_id": str(self.gpu.ordinal),
             "user_compute_stream": str(int(self.stream)),
             "use_tf32": "0",  # which would round the FP32 layers to FP16's ten bits
         }
-        self._session, info = open_session(self._path, (PROVIDER, options), threads=1)
+        self._session, info = open_session(self._model, (PROVIDER, options), threads=1)
         if PROVIDER not in self._session.get_providers():
             raise BackendError(
-                "onnxruntime-gpu cannot start CUDA and would use the CPU; install the CUDA and "
-                "cuDNN versions that it was built for."
+                f"onnxruntime-gpu cannot start CUDA and would use the CPU; run {SWAP}. {complaint}"
             )
         return info
 
     def bind_network(self) -> None:
         self._binding = self._session.io_binding()
-        place = ("cuda", int(self.gpu.device), np.float32)
+        place = ("cuda", self.gpu.ordinal, np.float32)
         self._binding.bind_input(INPUT_NAME, *place, self.image_shape, self.image)
         self._binding.bind_output(OUTPUT_NAME, *place, self.rows_shape, self.rows)
 
@@ -62,6 +73,9 @@ class OnnxCudaBackend(CudaBackend):
             self._session.run_with_iobinding(self._binding)
         except Exception as error:  # ONNX Runtime's exceptions share no base class
             raise BackendError(f"ONNX Runtime failed: {error}") from error
+
+    def record(self, enqueue: Callable[[], None]) -> Callable[[], None]:
+        return enqueue  # ONNX Runtime may keep some nodes on the host, which capture would miss
 
     def unload_network(self) -> None:
         self._binding = self._session = None

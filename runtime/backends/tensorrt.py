@@ -2,6 +2,7 @@
 
 import importlib
 import platform
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 from ..errors import BackendError
 from .base import INPUT_NAME, OUTPUT_NAME
 from .cuda import CudaBackend
-from .engine_file import EngineFile, Target, refusal
+from .engine_file import RTX_ARCHITECTURES, EngineFile, Target, refusal
 from .model_info import ModelInfo
 
-FLAVOURS = ("tensorrt", "tensorrt_rtx")  # in order of preference
-OLDEST = {"tensorrt": (10, 3), "tensorrt_rtx": (1, 2)}
+RTX = "tensorrt_rtx"
+FLAVOURS = ("tensorrt", RTX)  # in order of preference
+OLDEST = {"tensorrt": (10, 16), RTX: (1, 7)}  # 10.16 is JetPack 7.2's
 
 
 def import_tensorrt(flavours: tuple[str, ...] = FLAVOURS) -> Any:
@@ -47,18 +49,26 @@ def logger_of(trt: Any) -> Any:
 
 
 def target_of(trt: Any, architecture: int | None) -> Target:
+    """Raises for a GPU that this TensorRT cannot use."""
+    if trt.__name__ == RTX and architecture not in (None, *RTX_ARCHITECTURES):
+        supported = ", ".join(f"{known / 10}" for known in RTX_ARCHITECTURES)
+        raise BackendError(
+            f"TensorRT-RTX supports compute capabilities {supported}, and this GPU has "
+            f"{(architecture or 0) / 10}; install vldet's `tensorrt` extra, or on Jetson use "
+            "JetPack's TensorRT, and build the engine with `python -m export.trt`."
+        )
     return Target(trt.__name__, trt.__version__, architecture, platform.machine())
 
 
 class TensorRTBackend(CudaBackend):
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, ordinal: int | None = None):
         self._path = path
         self._file = EngineFile.read(path)
         try:
             self._trt = import_tensorrt((self._file.target.flavour,))
         except BackendError as error:
             raise refusal(path, f"needs {self._file.target}, which is not installed") from error
-        super().__init__(primary_context=False)
+        super().__init__(ordinal, primary_context=False)
         self.name = f"{self._trt.__name__} {self._trt.__version__} on {self.gpu.name}"
 
     def load_network(self) -> ModelInfo:
@@ -75,11 +85,22 @@ class TensorRTBackend(CudaBackend):
         return self._file.info
 
     def bind_network(self) -> None:
-        for name, pointer in ((INPUT_NAME, self.image), (OUTPUT_NAME, self.rows)):
+        for name, pointer, shape in (
+            (INPUT_NAME, self.image, self.image_shape),
+            (OUTPUT_NAME, self.rows, self.rows_shape),
+        ):
+            # TensorRT is given only an address, and would write past a buffer that is too small.
+            if tuple(self._engine.get_tensor_shape(name)) != shape:
+                raise refusal(self._path, f"has no {name} of shape {shape}")
             self._require(self._execution.set_tensor_address(name, pointer), f"bind {name}")
 
     def enqueue_network(self) -> None:
         self._require(self._execution.execute_async_v3(int(self.stream)), "run the engine")
+
+    def record(self, enqueue: Callable[[], None]) -> Callable[[], None]:
+        if self._trt.__name__ == RTX and not self._execution.is_stream_capturable(int(self.stream)):
+            return enqueue
+        return super().record(enqueue)
 
     def unload_network(self) -> None:
         # In this order: each must outlive what it made.
