@@ -8,6 +8,7 @@ import numpy as np
 from .backends import default_threads, open_backend
 from .backends.base import Backend
 from .backends.model_info import ModelInfo
+from .backends.process import at_work
 from .errors import BackendError
 from .files import PathLike
 from .locate import locate
@@ -55,8 +56,10 @@ class Analyzer:
         backend = self._backend
         if backend is None:
             raise BackendError("The analyzer is closed.")
-        film = read_film(source, pixel_spacing, inverted, patient_left, self.threads, linear=linear)
-        return Result.of(film, locate(film, backend), self.info.identity)
+        with at_work():
+            overrides = (pixel_spacing, inverted, patient_left)
+            film = read_film(source, *overrides, self.threads, linear=linear)
+            return Result.of(film, locate(film, backend), self.info.identity)
 
     def warmup(self) -> None:
         """Pay the first film's one-off costs now."""

@@ -52,11 +52,25 @@ class Result(Measurement):
 
         return overlay_png(self, self.same_film(film))
 
-    def structured_report(self, film: Any) -> "Dataset":
-        """A DICOM measurement report (TID 1500) in the film's study."""
+    def structured_report(self, film: Any, *, predecessor: Any = None) -> "Dataset":
+        """A DICOM measurement report (TID 1500) in the film's study.
+
+        `predecessor` is the report that it replaces. An edited result's default is the automatic
+        report of the same film.
+        """
         from .write.dicom import structured_report
 
-        return structured_report(self, self.same_film(film))
+        return structured_report(self, self.same_film(film), predecessor)
+
+    @classmethod
+    def from_report(cls, report: Any, original: Any = None) -> Self:
+        """The result in a structured report: a path, a file's bytes or a pydicom Dataset.
+
+        One that was corrected and saved in OHIF also needs the `original` result or report.
+        """
+        from .write.dicom import load_report
+
+        return load_report(report, original, cls.from_json)
 
     def secondary_capture(self, film: Any) -> "Dataset":
         """The overlay as a DICOM image in the film's study."""

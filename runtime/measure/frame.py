@@ -9,13 +9,12 @@ from .observation import Observation
 
 # Each digest is so short that a great many patients share it: enough to tell two patients apart,
 # and too little to recover an identifier by trying them all. Name: (its tags, hexadecimal digits).
-PATIENT_ID, PATIENT_NAME, ISSUER, BIRTH_DATE = 0x00100020, 0x00100010, 0x00100021, 0x00100030
 PATIENT_DIGESTS = {
-    "id": ((PATIENT_ID,), 4),
-    "issuer": ((ISSUER,), 2),
-    "birth": ((PATIENT_ID, BIRTH_DATE), 2),
+    "id": (("PatientID",), 4),
+    "issuer": (("IssuerOfPatientID",), 2),
+    "birth": (("PatientID", "PatientBirthDate"), 2),
 }
-DIGESTS_WITHOUT_ID = {"name": ((PATIENT_NAME,), 3)}
+DIGESTS_WITHOUT_ID = {"name": (("PatientName",), 3)}
 
 
 @dataclass(frozen=True)
@@ -69,27 +68,32 @@ class ImageFrame:
             points = points * (1, self.pixel_aspect)
         return turn_points(points, self.width, self.height * self.pixel_aspect, self.quarter_turns)
 
-    def shows_another_patient(self, other: "ImageFrame") -> bool:
-        """False also where the headers do not say."""
+    def shows_same_patient(self, other: "ImageFrame") -> bool | None:
+        """None where the headers do not say."""
         mine = dict(digest.split(":") for digest in self.patient_digests)
         theirs = dict(digest.split(":") for digest in other.patient_digests)
-        return any(mine[kind] != theirs[kind] for kind in mine.keys() & theirs.keys())
+        shared = mine.keys() & theirs.keys()
+        return all(mine[kind] == theirs[kind] for kind in shared) if shared else None
+
+
+def header_text(film: Film, keyword: str) -> str:
+    """An element's ASCII, which reads the same before and after pydicom has decoded it.
+
+    Decoding it here could fail, or lose bytes that a report is to copy.
+    """
+    element = film.header.get_item(keyword) if film.header is not None else None
+    value = getattr(element, "value", None) or b""
+    text = value if isinstance(value, bytes) else str(value).encode(errors="replace")
+    return text.decode("ascii", "ignore").strip(" \0^").upper()
 
 
 def _patient_digests(film: Film) -> tuple[str, ...]:
-    header = film.header
-    if header is None:
+    if film.header is None:
         return ()
-    values = {}
-    for tag in (PATIENT_ID, PATIENT_NAME, ISSUER, BIRTH_DATE):
-        # The element as it stands: decoding it could fail, or lose bytes that a report copies.
-        value = getattr(header.get_item(tag), "value", None) or b""
-        text = value if isinstance(value, bytes) else str(value).encode(errors="replace")
-        # ASCII alone reads the same before and after pydicom has decoded an element.
-        values[tag] = text.decode("ascii", "ignore").strip(" \0^").upper()
-    kinds = PATIENT_DIGESTS if values[PATIENT_ID] else DIGESTS_WITHOUT_ID
-    return tuple(
-        f"{kind}:{hashlib.sha256(repr([values[t] for t in tags]).encode()).hexdigest()[:digits]}"
-        for kind, (tags, digits) in kinds.items()
-        if all(values[tag] for tag in tags)
-    )
+    digests = []
+    kinds = PATIENT_DIGESTS if header_text(film, "PatientID") else DIGESTS_WITHOUT_ID
+    for kind, (keywords, digits) in kinds.items():
+        if all(values := [header_text(film, keyword) for keyword in keywords]):
+            digest = hashlib.sha256("\\".join(values).encode()).hexdigest()
+            digests.append(f"{kind}:{digest[:digits]}")
+    return tuple(digests)

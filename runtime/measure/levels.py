@@ -51,7 +51,7 @@ def relative_pitches(landmarks: Array) -> Array:
 
 
 def places_after_edit(landmarks: Array, origins: dict[int, int], old: Sequence[int]) -> list[int]:
-    """From 0. Neighbours that the network found keep their step; distance decides for the rest."""
+    """Neighbours that the network found keep their step; distance decides for the rest."""
     places = [0]
     for index, pitch in enumerate(relative_pitches(landmarks).tolist()):
         above, below = origins.get(index), origins.get(index + 1)
@@ -60,4 +60,6 @@ def places_after_edit(landmarks: Array, origins: dict[int, int], old: Sequence[i
         else:
             step = round(pitch) if pitch >= GAP_PITCH else 1
         places.append(places[-1] + step)
-    return places
+    first = min(origins, default=None)
+    shift = 0 if first is None else old[origins[first]] - places[first]
+    return [place + shift for place in places]

@@ -19,6 +19,7 @@ REASONS = {
     "contradicts_header": "The film's polarity or orientation is not what was stated.",
     "distorted": "The film seems squashed or stretched, which changes its angles.",
     "noisy": "The film is too noisy for a dependable angle.",
+    "stitched": "The film's parts seem stitched together with an offset.",
     "partial_spine": "Part of the spine from T1 to L5 is cut off or was not found.",
     "implausible_vertebra": "A vertebra's shape or tilt is implausible.",
     "gap": "A vertebra seems to be missing between two that were found.",

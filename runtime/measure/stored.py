@@ -35,14 +35,14 @@ def to_fields(result: Measurement) -> dict[str, Any]:
         "notes": list(result.notes),
         "cobb_angle": result.cobb_angle,
         "cobb_interval": _plain(result.cobb_interval),
-        "curves": [_record(curve) for curve in result.curves],
-        "alignment": _record(result.alignment),
+        "curves": [record(curve) for curve in result.curves],
+        "alignment": record(result.alignment),
         "aasce_angles": list(result.aasce_angles),
         "levels": _plain(result.levels),
         "landmarks": result.landmarks.tolist(),
         "undone": result.undone._asdict(),
         "posture": result.posture,
-        "image": _record(result.image, but="posture"),
+        "image": record(result.image, but="posture"),
         "model": result.model,
         "edited": result.edited,
         "observed": {
@@ -54,11 +54,12 @@ def to_fields(result: Measurement) -> dict[str, Any]:
             "reasons": list(observed.reasons),
             "calibration": asdict(observed.calibration),
         },
-        "choices": choices and _record(choices, but="landmarks"),
+        "choices": choices and record(choices, but="landmarks"),
     }
 
 
-def _record(fields: Any, but: str | None = None) -> dict[str, Any]:
+def record(fields: Any, but: str | None = None) -> dict[str, Any]:
+    """A flat dataclass as JSON's own types."""
     return {name: _plain(value) for name, value in vars(fields).items() if name != but}
 
 
@@ -89,14 +90,14 @@ def _from_format_2[M: Measurement](kind: type[M], fields: Any) -> M:
     observed = Observation(
         _landmarks(seen["landmarks"]) if replaced else landmarks,
         _indices(seen["places"], MOST_STORED_VERTEBRAE + 1, "places"),
-        _amounts(seen["tilt_errors_deg"], "tilt errors"),
+        _numbers(seen["tilt_errors_deg"], "tilt errors"),
         _flag(seen["levels_agree"]),
         _indices(seen["weak"], len(seen["places"]), "weak vertebrae"),
         _reasons(seen["reasons"]),
         _indices([undone["quarter_turns"]], 4, "turns")[0],
         _flag(undone["inverted"]),
         Calibration(
-            *_amounts([seen["calibration"][name] for name in vars(Calibration())], "calibration")
+            *_numbers([seen["calibration"][name] for name in vars(Calibration())], "calibration")
         ),
     )
     count = len(observed.landmarks)
@@ -161,7 +162,7 @@ def _agree(stored: list[Any], derived: list[float | None]) -> bool:
 
 def _frame(fields: Any, posture: Any) -> ImageFrame:
     image = ImageFrame(**fields, posture=posture)
-    spacing = image.spacing_mm and _amounts(image.spacing_mm, "spacing")
+    spacing = image.spacing_mm and _numbers(image.spacing_mm, "spacing")
     digests = tuple(image.patient_digests)
     _expect(
         all(type(side) is int and 0 < side < LARGEST_NUMBER for side in (image.width, image.height))
@@ -205,8 +206,8 @@ def _indices(values: Any, limit: int, what: str) -> tuple[int, ...]:
     return tuple(values)
 
 
-def _amounts(values: Any, what: str) -> tuple[float, ...]:
-    _expect(all(0 <= value < math.inf for value in values), what)
+def _numbers(values: Any, what: str) -> tuple[float, ...]:
+    _expect(all(math.isfinite(value) for value in values), what)
     return tuple(map(float, values))
 
 

@@ -1,5 +1,6 @@
 """A result in words, the same on a terminal and on the overlay."""
 
+from ..measure.change import CHANGE_DEG, Changes, CurveChange
 from ..measure.curves import Curve, side_name
 from ..measure.measurement import Measurement
 
@@ -40,6 +41,35 @@ def alignment(result: Measurement) -> list[str]:
         distance = _distance(abs(offset), figures.t1_offset_mm and abs(figures.t1_offset_mm))
         lines.append(f"T1 lies {distance} to the {side_name(offset > 0, patient_left)} of L5")
     return lines
+
+
+def comparison_summary(changes: Changes) -> list[str]:
+    """A headline, then a line for each doubt, note and curve."""
+    finding = f"{'a' if changes.changed else 'no'} change of {CHANGE_DEG:.0f} deg or more"
+    lines = [f"{changes.status}, {finding}", *doubts(changes), *changes.notes]
+    for curve in changes.curves:
+        lines += [f"{angles(curve)}: {verdict(curve)}", f"    {curve.earlier.describe()}"]
+    return lines
+
+
+def doubts(changes: Changes) -> list[str]:
+    """A visit's own doubts follow the sentence that says it has some."""
+    visits = {"earlier_needs_review": changes.earlier, "later_needs_review": changes.later}
+    return [
+        " ".join([message, *(visits[code].messages if code in visits else ())])
+        for code, message in zip(changes.reasons, changes.messages, strict=True)
+    ]
+
+
+def angles(curve: CurveChange) -> str:
+    reversal = " the other way" if curve.reversed else ""
+    return f"{curve.earlier.angle:.1f} to {curve.later.angle:.1f} deg{reversal}"
+
+
+def verdict(curve: CurveChange) -> str:
+    """Such as "GROWN, +7.2 deg (noise 2.5)"."""
+    flag = ("GROWN, " if curve.change > 0 else "SHRUNK, ") if curve.changed else ""
+    return f"{flag}{curve.change:+z.1f} deg (noise {curve.noise:.1f})"
 
 
 def _distance(pixels: float, millimetres: float | None) -> str:
