@@ -12,9 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.common import SHIPPED_CHECKPOINT, open_model, table
-from export.parity import analyze_all
-from export.suite import check_parity
+from benchmarks.parity import analyze_all
+from benchmarks.suite import check_parity
 from runtime.backends.base import Backend
+from runtime.commands.tools import run_command
 from runtime.files import write_atomically
 from runtime.geometry import Array
 from runtime.locate.search import find_spine
@@ -30,7 +31,6 @@ from train.aasce import (
     split_by_patient,
     top_to_bottom,
 )
-from train.command import run_command
 from train.config import PRESETS
 from train.dataset import open_film
 from train.metrics import REGIONS, detection_errors, smape

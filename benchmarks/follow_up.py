@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 
 from runtime import Analyzer, InputError, Result, compare
+from runtime.commands.tools import run_command
 from runtime.geometry import Array, centres
 from runtime.measure.curves import Ends, measure_curves
 from runtime.read import read_film
 from train.aasce import list_films, read_split, split_by_patient
-from runtime.commands.tools import run_command
 
 BEND_DEG = 10.0
 TALLEST = 2400  # pixels; a taller film is reduced first, to keep the run short
@@ -74,8 +74,8 @@ def bent(pixels: Array, landmarks: Array, ends: Ends) -> tuple[Array, Array]:
     for _ in range(4):
         amount *= BEND_DEG / gain(amount)
     x, y = source_of(np.arange(width) + 0.5, rows[:, None], amount)
-    maps = ((axis - 0.5).astype(np.float32) for axis in (x, y))
-    return cv2.remap(pixels, *maps, cv2.INTER_LINEAR), moved(amount)
+    map_x, map_y = (x - 0.5).astype(np.float32), (y - 0.5).astype(np.float32)
+    return cv2.remap(pixels, map_x, map_y, cv2.INTER_LINEAR), moved(amount)
 
 
 def pairs(
@@ -113,6 +113,8 @@ def report(name: str, visits: list[tuple[Result, Result, Result]]) -> None:
             curves = [curve for comparison in comparisons for curve in comparison.curves]
             within = np.mean([abs(curve.change) <= curve.noise for curve in curves])
             noise = np.median([curve.noise for curve in curves])
+            major = sum(comparison.major_curve.changed for comparison in comparisons)
+            line += f"; {major / len(visits):.1%} flagged in the major curve"
             line += f"; {within:.0%} of curves within their noise (median {noise:.1f} degrees)"
         else:
             change = np.median([comparison.major_curve.change for comparison in comparisons])

@@ -12,9 +12,9 @@ from pathlib import Path
 from benchmarks.common import describe_machine, load_films, preset_checkpoints, table
 from benchmarks.interfaces import interface_table
 from benchmarks.timing import save_films, time_apart
-from export.variants import BASELINES, DEPLOYED, Variant
+from benchmarks.variants import BASELINES, DEPLOYED, Variant
+from runtime.commands.tools import run_command
 from runtime.read.film import Film
-from train.command import run_command
 
 COLUMNS = {
     "median": ("median ms", ".2f"),

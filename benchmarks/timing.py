@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from export.variants import VARIANTS, Variant
+from benchmarks.variants import VARIANTS, Variant
 from runtime import Analyzer, BackendError
 from runtime.backends.base import Backend, HostBackend, Look
 from runtime.read.film import Film

@@ -7,8 +7,8 @@ from pathlib import Path
 from export.parity import spot_check
 from runtime.backends import default_threads
 from runtime.backends.onnx import OnnxBackend
+from runtime.commands.tools import refuse_overwriting, run_command
 from runtime.files import write_atomically
-from train.command import refuse_overwriting, run_command
 
 
 def checked_graph(checkpoint_path: Path, precision: str) -> bytes:

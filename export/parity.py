@@ -1,22 +1,21 @@
-"""How far one back end's answers lie from another's. Needs no torch."""
+"""The check of a fresh export: how far its outputs lie from its source's. Needs no torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from runtime.analyzer import Analyzer
 from runtime.backends.base import Backend
 from runtime.backends.candidates import Candidates
 from runtime.backends.preprocess import whole_bands
 from runtime.errors import BackendError
-from runtime.geometry import Array, Box, across, centres, down, length, tilt_deg, wrap_deg
+from runtime.geometry import Array, Box, across, centres, length, tilt_deg, wrap_deg
+from runtime.read import read_film
 from runtime.read.film import Film
-from runtime.result import Result
-from train.synthetic import random_film
 
 SAME_PEAK_PX = 2.0  # input pixels: half a cell of the heatmap
-SAME_VERTEBRA = 0.25  # of its height
+CHECK_FILM = Path(__file__).with_name("check-film.jpg")  # the example film, small enough to ship
 
 
 @dataclass(frozen=True)
@@ -66,29 +65,11 @@ class Parity:
         )
 
 
-def drawn_films(count: int) -> list[Film]:
-    return [Film(random_film(1000 + seed)[0]) for seed in range(count)]
-
-
-def analyze_all(backend: Backend, films: Sequence[Film]) -> list[Result]:
-    analyzer = Analyzer(backend)
-    return [analyzer.analyze(film) for film in films]
-
-
-def result_parity(reference: Sequence[Result], results: Sequence[Result]) -> Parity:
-    """Of the spines that were picked, in source pixels."""
-    same, distances, drifts = [], [], []
-    for expected, result in zip(reference, results, strict=True):
-        first, second = expected.landmarks, result.landmarks
-        if len(first) or len(second):
-            reach = SAME_VERTEBRA * length(down(first))
-            same.append(
-                len(first) == len(second) and (length(centres(first - second)) < reach).all()
-            )
-            drifts.append(abs(expected.aasce_angles[0] - result.aasce_angles[0]))
-            if same[-1]:
-                distances.append(length(first - second).mean())
-    return Parity(np.array(same), np.array(distances), np.array(drifts))
+def check_films() -> list[Film]:
+    """Four views of a drawn spine."""
+    pixels = read_film(CHECK_FILM).pixels
+    views = (pixels, pixels[:, ::-1], pixels[30:-20, 50:], pixels[45:, -20:35:-1])
+    return [Film(view) for view in views]
 
 
 def peak_parity(reference: Backend, backend: Backend, films: Sequence[Film], worst: bool) -> Parity:
@@ -116,7 +97,7 @@ def peak_parity(reference: Backend, backend: Backend, films: Sequence[Film], wor
 
 def _candidates(backend: Backend, film: Film, box: Box) -> Candidates:
     with backend.open(film) as look:
-        return Candidates.from_rows(look(box), box, backend.info.input_size)
+        return Candidates.from_rows(look(box)[: backend.info.peaks], box, backend.info.input_size)
 
 
 def limits_of(table: dict[str, Limits], precision: str) -> Limits:
@@ -126,7 +107,7 @@ def limits_of(table: dict[str, Limits], precision: str) -> Limits:
 def spot_check(reference: Backend, backend: Backend) -> Parity:
     """Raise unless a freshly exported model agrees with its reference."""
     limits = limits_of(SPOT_LIMITS, backend.info.precision)
-    parity = peak_parity(reference, backend, drawn_films(4), limits.at_worst)
+    parity = peak_parity(reference, backend, check_films(), limits.at_worst)
     if not parity.within(limits):
         raise BackendError(
             f"Nothing was written, as {backend.name} differs from {reference.name}: {parity}. "

@@ -8,7 +8,7 @@ from conftest import CHECKPOINT
 
 from benchmarks import gpu_check
 from benchmarks.accuracy import angle_scores, interval
-from export.variants import VARIANTS
+from benchmarks.variants import VARIANTS
 
 
 def test_intervals_resample_patients_not_films():

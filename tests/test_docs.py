@@ -9,8 +9,8 @@ import pytest
 from conftest import EXAMPLE, ROOT, run_python
 from forms import dicom
 
+from benchmarks.variants import VARIANTS
 from export.trt import main as export_trt
-from export.variants import VARIANTS
 from runtime import REASONS
 from runtime.commands.measure import main
 

@@ -12,12 +12,13 @@ import torch
 from conftest import CHECKPOINT, EXAMPLE, ROOT, small_config
 from onnx.numpy_helper import to_array
 
+from benchmarks.parity import analyze_all, drawn_films, result_parity
+from benchmarks.suite import check_parity
+from benchmarks.torch_backends import RoundedBackend
+from benchmarks.variants import BASELINES, COMPARED, REFERENCE, ROUNDED, VARIANTS
 from export import graph, rewrites
 from export.onnx import main
-from export.parity import LIMITS, Parity, analyze_all, drawn_films, peak_parity, result_parity
-from export.suite import check_parity
-from export.torch_backends import RoundedBackend
-from export.variants import BASELINES, COMPARED, REFERENCE, ROUNDED, VARIANTS
+from export.parity import LIMITS, Parity, peak_parity
 from runtime import Analyzer, Result
 from runtime.backends import SHIPPED_FP16, SHIPPED_INT8
 from runtime.backends.onnx import read_info

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 
+from runtime.commands.tools import run_command
 from train.aasce import LAYOUT, DataError, list_films, read_split, repair, split_by_patient
 from train.backend import has_bfloat16, require_cuda
 from train.checkpoint import Checkpoint
-from train.command import run_command
 from train.config import (
     CORNER_FORMS,
     INTERPOLATIONS,

@@ -6,7 +6,9 @@ torch loads only for those that need it, so that the others' start-up and memory
 import importlib
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,9 @@ from runtime.backends.base import Backend, HostBackend
 from runtime.backends.driver import Gpu
 from runtime.backends.onnx import read_info
 from runtime.backends.onnx_cuda import require_gpu_build
-from runtime.backends.tensorrt import import_tensorrt
+from runtime.backends.tensorrt import import_tensorrt, target_of
 from runtime.errors import BackendError
+from runtime.files import write_atomically
 from runtime.geometry import Array
 
 
@@ -45,12 +48,12 @@ class Variant:
         if self.form == "checkpoint":
             return checkpoint
 
-        from export.graph import to_onnx
-        from train.checkpoint import Checkpoint
-
         graph = folder / f"{checkpoint.stem}.{self.precision}.onnx"
         if not graph.exists():
-            graph.write_bytes(to_onnx(Checkpoint.load(checkpoint), self.precision))
+            from export.graph import to_onnx
+            from train.checkpoint import Checkpoint
+
+            write_atomically(graph, to_onnx(Checkpoint.load(checkpoint), self.precision))
         if self.form == "onnx":
             return graph
 
@@ -59,37 +62,34 @@ class Variant:
         engine = graph.with_suffix(".engine")
         if not engine.exists():
             built = build_engine(graph.read_bytes(), import_tensorrt(), folder / "timing-cache")
-            engine.write_bytes(built.to_bytes())
+            write_atomically(engine, built.to_bytes())
         return engine
 
 
-def _eager(device: str, dense: bool) -> Callable[[Path], Backend]:
-    def open_eager(path: Path) -> Backend:
-        import torch
+def _eager(path: Path, device: str, dense: bool) -> Backend:
+    import torch
 
-        from train.backend import TorchBackend
-        from train.checkpoint import Checkpoint
+    from benchmarks.torch_backends import turn_off_tf32
+    from train.backend import TorchBackend
+    from train.checkpoint import Checkpoint
 
-        torch.set_num_threads(default_threads())
-        checkpoint = Checkpoint.load(path)
-        checkpoint.network.to(device)
-        return TorchBackend(checkpoint, dense)
-
-    return open_eager
-
-
-def _half(device: str) -> Callable[[Path], Backend]:
-    def open_half(path: Path) -> Backend:
-        from export.torch_backends import RoundedBackend, TorchCudaBackend
-        from train.checkpoint import Checkpoint
-
-        return (TorchCudaBackend if device == "cuda" else RoundedBackend)(Checkpoint.load(path))
-
-    return open_half
+    torch.set_num_threads(default_threads())
+    turn_off_tf32()
+    checkpoint = Checkpoint.load(path)
+    checkpoint.network.to(device)
+    return TorchBackend(checkpoint, dense)
 
 
-def _shipped(device: str) -> Callable[[Path], Backend]:
-    return lambda path: open_backend(path, device, None)
+def _half(path: Path, device: str) -> Backend:
+    from benchmarks.torch_backends import RoundedBackend, TorchCudaBackend
+    from train.checkpoint import Checkpoint
+
+    return (TorchCudaBackend if device == "cuda" else RoundedBackend)(Checkpoint.load(path))
+
+
+def _tensorrt() -> None:
+    with closing(Gpu()) as gpu:
+        target_of(import_tensorrt(), gpu.architecture)
 
 
 def _torch_cuda() -> None:
@@ -124,23 +124,27 @@ class OpenVinoPeer(HostBackend):
         self._model = None
 
 
-REFERENCE = Variant("PyTorch CPU FP32", "cpu", "fp32", "checkpoint", _eager("cpu", dense=False))
-ROUNDED = Variant("FP16 rounding on CPU", "cpu", "fp16", "checkpoint", _half("cpu"))
+# No closures, as a variant is sent to a process of its own.
+_reference = partial(_eager, device="cpu", dense=False)
+_dense_cpu, _dense_cuda = (partial(_eager, device=name, dense=True) for name in ("cpu", "cuda"))
+_half_cpu, _half_cuda = (partial(_half, device=name) for name in ("cpu", "cuda"))
+_cpu, _cuda = (partial(open_backend, device=name, threads=None) for name in ("cpu", "cuda"))
+
+REFERENCE = Variant("PyTorch CPU FP32", "cpu", "fp32", "checkpoint", _reference)
+ROUNDED = Variant("FP16 rounding on CPU", "cpu", "fp16", "checkpoint", _half_cpu)
 BASELINES = {
-    "cpu": Variant("baseline CPU", "cpu", "fp32", "checkpoint", _eager("cpu", True)),
-    "cuda": Variant(
-        "baseline CUDA", "cuda", "fp32", "checkpoint", _eager("cuda", True), _torch_cuda
-    ),
+    "cpu": Variant("baseline CPU", "cpu", "fp32", "checkpoint", _dense_cpu),
+    "cuda": Variant("baseline CUDA", "cuda", "fp32", "checkpoint", _dense_cuda, _torch_cuda),
 }
 DEPLOYED = (
-    Variant("ONNX Runtime CPU FP32", "cpu", "fp32", "onnx", _shipped("cpu")),
-    Variant("ONNX Runtime CPU FP16", "cpu", "fp16", "onnx", _shipped("cpu")),
-    Variant("ONNX Runtime CPU INT8", "cpu", "int8", "onnx", _shipped("cpu")),
+    Variant("ONNX Runtime CPU FP32", "cpu", "fp32", "onnx", _cpu),
+    Variant("ONNX Runtime CPU FP16", "cpu", "fp16", "onnx", _cpu),
+    Variant("ONNX Runtime CPU INT8", "cpu", "int8", "onnx", _cpu),
     Variant("OpenVINO CPU INT8", "cpu", "int8", "onnx", OpenVinoPeer, _openvino),
-    Variant("PyTorch CUDA FP16", "cuda", "fp16", "checkpoint", _half("cuda"), _torch_cuda),
-    Variant("ONNX Runtime CUDA FP16", "cuda", "fp16", "onnx", _shipped("cuda"), require_gpu_build),
-    Variant("TensorRT FP16", "cuda", "fp16", "engine", _shipped("cuda"), import_tensorrt),
-    Variant("TensorRT INT8", "cuda", "int8-trt", "engine", _shipped("cuda"), import_tensorrt),
+    Variant("PyTorch CUDA FP16", "cuda", "fp16", "checkpoint", _half_cuda, _torch_cuda),
+    Variant("ONNX Runtime CUDA FP16", "cuda", "fp16", "onnx", _cuda, require_gpu_build),
+    Variant("TensorRT FP16", "cuda", "fp16", "engine", _cuda, _tensorrt),
+    Variant("TensorRT INT8", "cuda", "int8-trt", "engine", _cuda, _tensorrt),
 )
 COMPARED = (ROUNDED, *DEPLOYED)
 VARIANTS = {variant.name: variant for variant in (REFERENCE, *BASELINES.values(), *COMPARED)}

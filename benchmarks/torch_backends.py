@@ -1,5 +1,6 @@
 """The FP16 network in PyTorch: on a GPU, and imitated on the CPU."""
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,6 +38,11 @@ class RoundedBackend(TorchBackend):
                     layer.register_forward_hook(lambda _, __, output: _rounded(output))
 
 
+def turn_off_tf32() -> None:
+    """cuDNN otherwise rounds the inputs of FP32 convolutions to FP16's ten bits."""
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
 def _rounded(values: Tensor) -> Tensor:
     rounded = values.half().float()
     if not rounded.sum().isfinite():  # a later ReLU or comparison could hide it
@@ -49,21 +55,21 @@ class TorchCudaBackend(CudaBackend):
 
     _detector: Any
     _tensors: Any
-    _pool: Any
+    _graph: Any
 
     def __init__(self, checkpoint: Checkpoint):
         self._checkpoint = checkpoint
-        super().__init__(primary_context=True)
+        super().__init__(ordinal=None, primary_context=True)
         self.name = f"PyTorch FP16 on {self.gpu.name}"
 
     def load_network(self) -> ModelInfo:
         require_cuda()
-        self._device = torch.device("cuda", int(self.gpu.device))
+        turn_off_tf32()
+        self._device = torch.device("cuda", self.gpu.ordinal)
+        self._torch_stream = torch.cuda.ExternalStream(int(self.stream), self._device)
         detector = Detector(lean_network(self._checkpoint, "fp16"))
         self._detector = detector.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         torch.cuda.synchronize(self._device)
-        # The graph keeps the addresses of its intermediates, so nothing else may be given them.
-        self._pool = torch.cuda.MemPool()
         return self._checkpoint.info_at("fp16")
 
     def bind_network(self) -> None:
@@ -76,12 +82,22 @@ class TorchCudaBackend(CudaBackend):
 
     def enqueue_network(self) -> None:
         image, rows = self._tensors
-        with (
-            torch.no_grad(),
-            torch.cuda.stream(torch.cuda.ExternalStream(int(self.stream), self._device)),
-            torch.cuda.use_mem_pool(self._pool, self._device),
-        ):
+        with torch.no_grad(), torch.cuda.stream(self._torch_stream):
             rows.copy_(self._detector(image))
 
+    def record(self, enqueue: Callable[[], None]) -> Callable[[], None]:
+        """PyTorch's allocator serves only a capture that PyTorch began. Ours joins it, as the
+        kernels and the copy go to the same stream."""
+        self._graph = torch.cuda.CUDAGraph()
+        stream = self._torch_stream
+        with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+            enqueue()
+
+        def replay() -> None:
+            with torch.cuda.stream(stream):
+                self._graph.replay()
+
+        return replay
+
     def unload_network(self) -> None:
-        self._tensors = self._detector = self._pool = None
+        self._graph = self._tensors = self._detector = None

@@ -1,10 +1,10 @@
-"""What the commands have in common: a failure is one sentence and exit status 1."""
+"""What the training, export and benchmark commands share: a failure is one sentence."""
 
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from runtime.errors import BackendError, InputError
+from ..errors import BackendError, InputError
 
 
 def run_command(command: Callable[[], int | None]) -> int:
