@@ -32,6 +32,9 @@ class Traits:
         return cls(tuple(values[TURNS]), *values[INVERTED:])
 
 
+NO_TRAITS = Traits()  # for a model that does not describe the film
+
+
 @dataclass(frozen=True)
 class Candidates:
     """Possible vertebrae."""

@@ -4,14 +4,14 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..backends.model_info import ModelInfo
-from ..geometry import across, length
 from ..measure.observation import Calibration, Observation
 from ..read.film import Film
+from .doubts import doubts, within_film, without_surplus
+from .presentation import Sighting, is_a_spine, sight
 from .search import find_spine
-from .spine import Spine
 
-FEWEST_VERTEBRAE = 5
-NARROWEST_PX = 16  # the median vertebra's width
+__all__ = ["find_spine", "locate", "observe"]
+
 MOST_LEVEL_MISFIT = 1.0  # on average, between the network's guesses and the chain's places
 
 
@@ -20,23 +20,24 @@ def locate(film: Film, backend: Backend) -> Observation:
         return Observation(reasons=("own_output",))
     if film.tagged_view:
         return Observation(reasons=(f"tagged_{film.tagged_view}",))
-    upright = film.upright()
-    return observe(find_spine(upright, backend), upright, backend.info)
+    return observe(sight(film, backend), backend.info)
 
 
-def observe(spine: Spine, film: Film, info: ModelInfo) -> Observation:
-    """What a spine that was found in the upright film shows."""
-    vertebrae = spine.vertebrae
-    if len(vertebrae) < FEWEST_VERTEBRAE or vertebrae.scores.mean() < info.spine_score:
+def observe(sighting: Sighting, info: ModelInfo) -> Observation:
+    """Hold what was seen against the model's thresholds."""
+    spine = without_surplus(within_film(sighting.spine, sighting.film), info)
+    if not is_a_spine(spine, info):
         return Observation(reasons=("no_spine",))
-    misfit = np.abs(vertebrae.levels - spine.places).mean()
-    narrow = np.median(length(across(vertebrae.landmarks))) < NARROWEST_PX
+    vertebrae = spine.vertebrae
+    misfit = np.abs(vertebrae.levels - spine.places).sum() / len(vertebrae)
     return Observation(
-        landmarks=film.to_source(vertebrae.landmarks),
+        landmarks=sighting.film.to_source(vertebrae.landmarks),
         places=tuple(spine.places.tolist()),
         tilt_errors_deg=tuple(vertebrae.tilt_errors_deg.tolist()),
         levels_agree=not info.predicts_levels or bool(misfit <= MOST_LEVEL_MISFIT),
-        weak=tuple(np.flatnonzero(vertebrae.scores < info.weak_score).tolist()),
-        reasons=("low_resolution",) if narrow else (),
+        weak=tuple((vertebrae.scores < info.weak_score).nonzero()[0].tolist()),
+        reasons=doubts(sighting, spine, info),
+        quarter_turns=sighting.quarter_turns,
+        inverted=sighting.inverted,
         calibration=Calibration.of(info),
     )

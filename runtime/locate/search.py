@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..backends.base import Backend
-from ..backends.candidates import Candidates
+from ..backends.candidates import NO_TRAITS, Candidates, Traits
 from ..backends.preprocess import whole_bands
 from ..errors import BackendError
 from ..geometry import VERTEBRA_COUNT, Box
@@ -23,33 +23,43 @@ FEWEST_TO_FOLLOW = 5  # vertebrae
 MARGIN_ABOVE, MARGIN_BELOW = 0.055, 0.085  # of the spine's height, as in AASCE's crops
 CLOSE_WIDTH = 0.37  # physical width over height, likewise
 MOST_CLOSER_LOOKS = 2
+ROUGH_ABOVE_PIXELS = 7_000_000  # so large a film is whole, and will get a closer look anyway
 
 
 def find_spine(film: Film, backend: Backend) -> Spine:
+    """The best chain in an upright film, however poor."""
+    return search(film, backend)[0]
+
+
+def search(film: Film, backend: Backend) -> tuple[Spine, list[Spine]]:
+    """The best chain, and what each of the first looks saw."""
     info = backend.info
     with backend.open(film) as look:
 
-        def spine_in(box: Box) -> Spine:
+        def spine_in(box: Box, rough: bool = False) -> Spine:
             box = whole_bands(box, info.input_height)
-            rows = look(box)
+            rows = look(box, rough)
             if not np.isfinite(rows).all():
                 raise BackendError(
                     f"{backend.name} returned NaN or infinity with the {info.identity} model; "
                     "nothing was measured. Try the model in FP32."
                 )
             candidates = Candidates.from_rows(rows, box, info.input_size)
-            return pick_spine(candidates, film.pixel_aspect, info)
+            traits = Traits.from_row(rows[-1]) if info.describes_film else NO_TRAITS
+            return pick_spine(candidates, film.pixel_aspect, info, traits)
 
-        looks = [(spine_in(box), box) for box in first_boxes(film)]
-        spine, box = max(looks, key=lambda found: found[0].merit)
+        rough = film.width * film.height > ROUGH_ABOVE_PIXELS
+        boxes = first_boxes(film)
+        first = [spine_in(box, rough) for box in boxes]
+        spine, box = max(zip(first, boxes, strict=True), key=lambda found: found[0].merit)
         for _ in range(MOST_CLOSER_LOOKS):
             if len(spine.places) < FEWEST_TO_FOLLOW:
                 break
             closer = box_around(spine, film)
-            if _serves_for(box, closer):
+            if not rough and _serves_for(box, closer):
                 break
-            spine, box = spine_in(closer), closer
-    return spine
+            spine, box, rough = spine_in(closer), closer, False
+    return spine, first
 
 
 def first_boxes(film: Film) -> list[Box]:

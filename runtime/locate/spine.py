@@ -4,23 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backends.candidates import Candidates
+from ..backends.candidates import NO_TRAITS, Candidates, Traits
 from ..backends.model_info import ModelInfo
-from ..geometry import (
-    VERTEBRA_COUNT,
-    Array,
-    across,
-    centres,
-    cross,
-    down,
-    length,
-    tilt_deg,
-    wrap_deg,
-)
+from ..geometry import VERTEBRA_COUNT, Array
 
 GAP_COST = 1.5  # of skipping one level
 LEVEL_COST = 0.25  # for each level between a candidate's own guess and its place in the chain
 MOST_LEVEL_MISFIT = 2.0  # so that a wrong guess never outweighs a vertebra that is plainly there
+PLACES = np.arange(VERTEBRA_COUNT)[:, None]
+# From four corners to a vertebra's centre, and to the vectors across it and down it.
+FRAME = np.array([[1, 1, 1, 1], [-2, 2, -2, 2], [-2, -2, 2, 2]], complex) / 4
+# A link's measures: how close, how far, its shift sideways, its turn in radians, its change of
+# width. Each is free in a range that holds about 98% of the neighbours in AASCE's training labels.
+SCALES = np.array([0.12, 0.3, 0.15, np.radians(12), 0.15])[:, None, None, None]
+FREE_UP_TO = np.array([-1.05, 2.0, 0.2, np.radians(22), 0.25])[:, None, None, None]
+# Across a gap, the distance counts by the level, and twice the shift and turn are free.
+LEVELS_SPANNED = np.array([2, 1])[:, None, None]
+DIVISORS = np.where(np.array([1, 1, 0, 0, 0])[:, None, None, None], LEVELS_SPANNED, 1)
+ALLOWANCES = FREE_UP_TO * np.where(
+    np.array([0, 0, 1, 1, 0])[:, None, None, None], LEVELS_SPANNED, 1
+)
 
 
 @dataclass(frozen=True)
@@ -31,72 +34,57 @@ class Spine:
     places: Array  # (N,) rising integers, 0 for T1 to 16 for L5; a gap skips one
     merit: float  # what the chain maximises
     candidates: Candidates  # all that it was chosen from
+    traits: Traits = NO_TRAITS  # of the look that it was seen in
 
 
-def pick_spine(candidates: Candidates, pixel_aspect: float, info: ModelInfo) -> Spine:
+def pick_spine(
+    candidates: Candidates, pixel_aspect: float, info: ModelInfo, traits: Traits = NO_TRAITS
+) -> Spine:
     """Viterbi search over (level, candidate). `pixel_aspect` is a pixel's height over its width."""
     seen = candidates[candidates.scores > info.min_score]
     if not len(seen):
-        return Spine(seen, np.zeros(0, int), 0.0, seen)
-    step_cost, gap_cost = _link_costs(seen.landmarks * (1, pixel_aspect))
-    reward = np.tile(np.log(seen.scores / info.min_score), (VERTEBRA_COUNT, 1))
-    if info.predicts_levels:
-        misfit = np.abs(seen.levels - np.arange(VERTEBRA_COUNT)[:, None])
-        reward -= LEVEL_COST * np.minimum(misfit, MOST_LEVEL_MISFIT)
-
-    # Rows 0 and 1 stand for the levels above T1. A predecessor is a flat index into the two rows
-    # above, or -1 where a chain starts.
+        return Spine(seen, np.zeros(0, int), 0.0, seen, traits)
     count = len(seen)
+    link_cost = _link_costs(seen.landmarks, pixel_aspect)
+    # Rows 0 and 1 stand for the levels above T1.
     merit = np.full((VERTEBRA_COUNT + 2, count), -np.inf)
-    predecessor = np.empty((VERTEBRA_COUNT, count), int)
-    link_cost = np.concatenate([gap_cost, step_cost])
-    for place in range(VERTEBRA_COUNT):
-        arrivals = merit[place : place + 2].reshape(-1, 1) - link_cost
-        best = arrivals.max(axis=0)
-        predecessor[place] = np.where(best > 0, arrivals.argmax(axis=0), -1)
-        merit[place + 2] = reward[place] + np.maximum(best, 0)
+    merit[2:] = np.log(seen.scores / info.min_score)
+    if info.predicts_levels:
+        merit[2:] -= LEVEL_COST * np.minimum(np.abs(seen.levels - PLACES), MOST_LEVEL_MISFIT)
+    flat = merit.reshape(-1, 1)
+    arrivals = np.empty((VERTEBRA_COUNT, 2 * count, count))  # from each of the two rows above
+    for place, arrival in enumerate(arrivals):
+        np.subtract(flat[place * count : (place + 2) * count], link_cost, arrival)
+        merit[place + 2] += np.maximum.reduce(arrival, initial=0)
 
     place, index = divmod(int(merit[2:].argmax()), count)
+    best = float(merit[place + 2, index])
     chain = [(place, index)]
-    while (link := int(predecessor[place, index])) >= 0:
+    while arrivals[place, link := int(arrivals[place, :, index].argmax()), index] > 0:
         place, index = place - 2 + link // count, link % count
         chain.append((place, index))
     places, indices = np.array(chain[::-1]).T
-    return Spine(seen[indices], places, float(merit.max()), seen)
+    return Spine(seen[indices], places, best, seen, traits)
 
 
-def _link_costs(landmarks: Array) -> tuple[Array, Array]:
-    """(K, K) costs of j lying directly below i, and of j lying two levels below i."""
-    sideways = across(landmarks)
-    widths = np.maximum(length(sideways), 1e-6)
-    heights = np.maximum(length(down(landmarks)), 1e-6)
-    tilts = tilt_deg(sideways)
-    middle = centres(landmarks)
+def _link_costs(landmarks: Array, pixel_aspect: float) -> Array:
+    """(2 K, K) costs of j lying two levels below i, then of j lying directly below i.
 
+    Points are complex numbers here, as NumPy's calls cost more than their arithmetic.
+    """
+    middle, sideways, downward = FRAME @ (landmarks @ (1, 1j * pixel_aspect)).T
+    widths, heights = np.abs(sideways) + 1e-6, np.abs(downward) + 1e-6
+    direction = sideways / widths
     # Each pair's offset, in the frame of its mean direction.
-    offset = middle - middle[:, None]
-    axis = sideways / widths[:, None]
-    axis = axis + axis[:, None]
-    axis /= np.maximum(length(axis), 1e-6)[..., None]
-    drop = cross(axis, offset) / ((heights + heights[:, None]) / 2)
-    shift = np.abs((axis * offset).sum(axis=-1)) / ((widths + widths[:, None]) / 2)
-    turn = np.abs(wrap_deg(tilts - tilts[:, None]))
+    axis = direction + direction[:, None]
+    offset = (middle - middle[:, None]) * axis.conj() * (2 / (np.abs(axis) + 1e-6))
+    drop = offset.imag / (heights + heights[:, None])
+    shift = np.abs(offset.real) / (widths + widths[:, None])
+    turn = np.abs(np.angle(direction * direction.conj()[:, None]))
     growth = np.abs(np.log(widths / widths[:, None]))
-
-    def cost(levels: int) -> Array:
-        # The free ranges hold about 98% of the neighbours in the AASCE training labels.
-        pitch = drop / levels
-        misfit = (
-            _excess(1.05 - pitch, 0, 0.12)
-            + _excess(pitch, 2.0, 0.3)
-            + _excess(shift, 0.2 * levels, 0.15)
-            + _excess(turn, 22 * levels, 12)
-            + _excess(growth, 0.25, 0.15)
-        )
-        return np.where(pitch > 0.6, misfit, np.inf)
-
-    return cost(1), cost(2) + GAP_COST
-
-
-def _excess(values: Array, free_up_to: float, scale: float) -> Array:
-    return np.asarray((np.maximum(values - free_up_to, 0) / scale) ** 2)
+    measures = np.array([-drop, drop, shift, turn, growth])[:, None]
+    excess = np.maximum(measures / DIVISORS - ALLOWANCES, 0) / SCALES
+    cost = (excess * excess).sum(axis=0)
+    cost[drop <= 0.6 * LEVELS_SPANNED] = np.inf
+    cost[0] += GAP_COST
+    return cost.reshape(-1, len(middle))
