@@ -1,0 +1,7 @@
+"""A structured report and a secondary capture in the source's study, and the way back."""
+
+from .capture import secondary_capture
+from .corrections import load_report
+from .report import structured_report
+
+__all__ = ["load_report", "secondary_capture", "structured_report"]
