@@ -4,11 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from conftest import CHECKPOINT
 
-from benchmarks import gpu_check
 from benchmarks.accuracy import angle_scores, interval
-from benchmarks.variants import VARIANTS
 
 
 def test_intervals_resample_patients_not_films():
@@ -22,15 +19,3 @@ def test_intervals_resample_patients_not_films():
 def test_a_rejected_film_scores_zero_angles(analyzer):
     scores = angle_scores([analyzer.analyze(np.zeros((9, 9)))], np.array([[30, 20, 10]]))
     assert (scores["SMAPE"], scores["largest angle, MAE"]) == (100, 30)
-
-
-def test_the_acceptance_check_rehearsed_on_the_cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(gpu_check, "DEPLOYED", [VARIANTS["ONNX Runtime CPU FP16"]])
-    monkeypatch.setattr(gpu_check, "MOST_FILMS", 2)
-    monkeypatch.setattr(
-        gpu_check, "preset_checkpoints", lambda _: {"edge": CHECKPOINT, "paper": CHECKPOINT}
-    )
-    assert gpu_check.check(None, tmp_path / "report.md", "cpu", seconds=0) == 0
-    report = (tmp_path / "report.md").read_text()
-    assert "2/2 films the same" in report and "baseline CPU" in report
-    assert report.endswith("Accepted.\n")

@@ -8,6 +8,8 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
+from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from types import SimpleNamespace
@@ -64,9 +66,14 @@ class HostDriver:
     CONTEXT = 77
 
     def __init__(self, launch):
-        self.launch, self.calls, self.memory, self.contexts = launch, [], {}, []
+        self.launch, self.calls, self.memory, self.stacks = launch, [], {}, defaultdict(list)
         self.capture, self.graph, self.kernels = None, [], []
         self.array_context = self.CONTEXT
+        self.version, self.architecture = 13020, 87
+
+    @property
+    def contexts(self):
+        return self.stacks[threading.get_ident()]
 
     def __getattr__(self, name):
         real = getattr(driver, name)
@@ -116,10 +123,13 @@ class HostDriver:
             self.contexts.pop()
         return {
             "cuCtxGetCurrent": driver.CUcontext(0),
-            "cuDeviceGet": driver.CUdevice(0),
-            "cuDeviceGetAttribute": 8 if "MAJOR" in repr(given) else 7,
+            "cuDriverGetVersion": self.version,
+            "cuDeviceGetCount": 2,
+            "cuDeviceGet": name == "cuDeviceGet" and driver.CUdevice(*given),
+            "cuDeviceGetAttribute": divmod(self.architecture, 10)["MINOR" in repr(given)],
             "cuDeviceGetName": b"no GPU\0  ",
-            "cuDevicePrimaryCtxRetain": driver.CUcontext(self.CONTEXT),
+            "cuDevicePrimaryCtxRetain": name.endswith("Retain")
+            and driver.CUcontext(self.CONTEXT + int(*given)),
             "cuStreamCreate": driver.CUstream(5),
             "cuModuleLoadData": driver.CUmodule(5),
             "cuStreamEndCapture": driver.CUgraph(5),

@@ -1,129 +1,131 @@
-"""The kernels, and the code around them. Only the last test needs a GPU."""
+"""Our bookkeeping around the GPU, against a stand-in driver. Only the last test needs a GPU."""
 
-import shutil
+import lzma
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from types import SimpleNamespace
+from contextlib import closing
 
 import numpy as np
 import pytest
-from conftest import CHECKPOINT
+from conftest import CHECKPOINT, ROOT
 
-from export.variants import DEPLOYED, VARIANTS
+from benchmarks.variants import DEPLOYED
+from export.trt import main as export_trt
 from runtime import Analyzer, BackendError, InputError
-from runtime.backends import SHIPPED_FP16, driver, kernels
+from runtime.backends import SHIPPED_FP16, driver
 from runtime.backends.cuda import CudaBackend
-from runtime.backends.engine_file import EngineFile, Target
 from runtime.backends.onnx import OnnxBackend
-from runtime.backends.preprocess import LIMIT, preprocess, whole_bands
 from runtime.geometry import Box
-from runtime.read.arrays import DeviceArray
+from runtime.read.film import Film
 
 pytest.importorskip("cuda.bindings", reason="needs the cuda13 extra")
-SIZE = (640, 224)
-GREY_LEVEL = 2 * LIMIT / 255
+from host_cuda import HostDriver, as_gpu_array, compile_for_host
+
+STORED_ENGINE = ROOT / "tests" / "stored" / "models-1" / "narrow.engine.xz"
 
 
-def as_gpu_array(pixels, **more):
-    interface = {**pixels.__array_interface__, **more}
-    return SimpleNamespace(__cuda_array_interface__=interface, keeps=pixels)
+class CpuNetwork(CudaBackend):
+    name = "the host"
 
+    def load_network(self):
+        self.network = OnnxBackend(SHIPPED_FP16, 1)
+        return self.network.info
 
-@pytest.fixture(scope="module")
-def launch(tmp_path_factory):
-    if not shutil.which("g++"):
-        pytest.skip("needs g++")
-    from host_cuda import compile_for_host
+    def bind_network(self):
+        self.views = [self.gpu.cuda.memory[at].view("f4") for at in (self.image, self.rows)]
 
-    return compile_for_host(SIZE, tmp_path_factory.mktemp("kernels"))
+    def enqueue_network(self):
+        image, rows = self.views[0].reshape(self.image_shape), self.views[1]
+        self.gpu.cuda.enqueue(lambda: np.copyto(rows, self.network.run(image).ravel()))
 
-
-@pytest.mark.parametrize("architecture", [75, 87, 90])
-def test_nvrtc_compiles_the_kernels(architecture):
-    cubin = kernels.compile_kernels(SIZE, architecture)
-    assert cubin.startswith(b"\x7fELF")
-    assert all(f".text.{name}".encode() in cubin for name in kernels.KERNEL_NAMES)
-
-
-@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32"])
-@pytest.mark.parametrize(
-    "shape", [(2357, 853), (641, 225), (333, 901), (1999, 97), (51, 33), (6421, 2013)]
-)
-def test_the_kernels_match_the_cpu_within_a_grey_level(launch, dtype, shape):
-    rng = np.random.default_rng(shape)
-    store = rng.integers(0, 256 if dtype == "uint8" else 30000, (shape[0], 2 * shape[1])).astype(
-        dtype
-    )
-    pixels = store[::-1, ::2] if shape[0] % 4 == 1 else store[:, 3 : 3 + shape[1]]
-    box, inverted = whole_bands(Box(2, 1, shape[1] - 3, shape[0] - 1), SIZE[0]), shape[1] > 500
-    image, scratch, flag = (
-        np.empty(SIZE, "f4"),
-        np.empty(kernels.SCRATCH_BYTES, "u1"),
-        np.zeros(1, "i4"),
-    )
-    film, target = DeviceArray.of(as_gpu_array(pixels)), image.ctypes.data
-    launch(*kernels.shrink_launch(film, box, inverted, SIZE, target, flag.ctypes.data))
-    for step in kernels.normalise_launches(SIZE, target, scratch.ctypes.data):
-        launch(*step)
-    assert image.std() > 0.5 and not flag[0]
-    assert np.abs(image - preprocess(pixels, box, SIZE, inverted)).max() < GREY_LEVEL
+    def unload_network(self):
+        self.network = None
 
 
 @pytest.fixture
-def host_driver(launch, monkeypatch):
-    if not VARIANTS["PyTorch CUDA FP16"].why_absent():
-        pytest.skip("has a GPU, so made-up handles must not reach its driver")
-    from host_cuda import HostDriver
-
-    stand_in = HostDriver(launch)
-    monkeypatch.setattr(driver, "bindings", lambda name: stand_in)
-    return stand_in
+def host_driver(analyzer, monkeypatch):
+    try:
+        driver.Gpu().close()
+    except driver.NoGpuError:
+        stand_in = HostDriver(compile_for_host(analyzer.info.input_size))
+        monkeypatch.setattr(driver, "bindings", lambda name: stand_in)
+        return stand_in
+    pytest.skip("has a GPU, so made-up handles must not reach its driver")
 
 
 @pytest.fixture
-def on_host_driver(host_driver):
-    class CpuNetwork(CudaBackend):
-        name = "the host"
-
-        def load_network(self):
-            self.network = OnnxBackend(SHIPPED_FP16, 1)
-            return self.network.info
-
-        def bind_network(self):
-            self.views = [host_driver.memory[at].view("f4") for at in (self.image, self.rows)]
-
-        def enqueue_network(self):
-            image, rows = self.views[0].reshape(self.image_shape), self.views[1]
-            host_driver.enqueue(lambda: np.copyto(rows, self.network.run(image).ravel()))
-
-        def unload_network(self):
-            self.network = None
-
-    with Analyzer(CpuNetwork(primary_context=False)) as analyzer:
-        yield analyzer
+def backend(host_driver):
+    with closing(CpuNetwork(None, primary_context=False)) as opened:
+        yield opened
 
 
-def test_the_pipeline_measures_as_the_cpu_does_and_allocates_nothing(
-    on_host_driver, host_driver, drawn
-):
-    host_driver.calls.clear()
-    # With this border, no edge of a closer look lies near a tie between two pixels.
-    wide = np.pad(drawn.astype(np.uint16) * 16, ((570, 400), (100, 100)))
-    with Analyzer(SHIPPED_FP16) as cpu:
-        for pixels in (drawn, wide, drawn[:, ::-1].astype(np.float64)):
-            expected = cpu.analyze(pixels).landmarks
-            np.testing.assert_allclose(
-                on_host_driver.analyze(pixels).landmarks, expected, atol=0.05
-            )
-    assert (
-        host_driver.calls.count("cuMemcpyHtoDAsync") == 3 < host_driver.calls.count("cuGraphLaunch")
-    )
+@pytest.fixture
+def on_host_driver(backend):
+    return Analyzer(backend)
+
+
+def test_looks_equal_the_cpus_and_allocate_nothing(backend, host_driver, drawn):
+    cpu, deep = OnnxBackend(SHIPPED_FP16, 1), drawn.astype(np.uint16) * 16
+    large = np.repeat(np.repeat(drawn, 2, axis=0), 2, axis=1)
+    films = [
+        Film(drawn[:, ::-1].astype(np.float64)),
+        Film(np.rot90(4095 - deep).copy(), inverted=True, quarter_turns=3),
+        Film(np.rot90(large, 2).copy(), quarter_turns=2),
+    ]
+    with backend.open(Film(drawn)):
+        host_driver.calls.clear()
+    for film in map(Film.upright, films):
+        box = Box(3, 2, film.width - 3, film.height - 8)
+        with backend.open(film) as look, cpu.open(film) as expected:
+            np.testing.assert_allclose(look(box, True)[:15], expected(box, True)[:15], atol=0.01)
+    assert [host_driver.calls.count(n) for n in ("cuMemcpyHtoDAsync", "cuGraphLaunch")] == [3, 3]
     assert not [name for name in host_driver.calls if "Alloc" in name]
 
-    assert on_host_driver.analyze(np.full((9000, 4000), 7, np.uint8)).status == "rejected"
-    on_host_driver.close()
+    assert Analyzer(backend).analyze(np.full((4500, 2000), 7, np.uint8)).status == "rejected"
+    backend.close()
     assert not host_driver.memory and not host_driver.contexts
     assert host_driver.calls[-1] == "cuDevicePrimaryCtxRelease"
+
+
+def test_a_thread_measures_while_another_holds_its_film_and_close_waits(
+    backend, host_driver, drawn
+):
+    box, closer = Box(0, 0, 540, 1400), threading.Thread(target=backend.close)
+    with backend.open(Film(drawn)) as look:
+        before = look(box)
+        with ThreadPoolExecutor(1) as pool:
+            other = pool.submit(Analyzer(backend).analyze, drawn[:, ::-1].copy()).result()
+        closer.start()
+        np.testing.assert_array_equal(look(box), before)
+    closer.join()
+    assert other.cobb_angle == pytest.approx(32, abs=2) and not host_driver.memory
+    with pytest.raises(BackendError, match="closed"), backend.open(Film(drawn)):
+        pass
+
+
+def test_a_forked_child_is_told_why_and_leaves_the_driver_alone(host_driver, drawn):
+    backend = CpuNetwork(None, primary_context=False)
+    backend._leave_to_parent()
+    host_driver.calls.clear()
+    with pytest.raises(BackendError, match="spawn"), Analyzer(backend) as analyzer:
+        analyzer.analyze(drawn)
+    assert not host_driver.calls
+
+
+def test_a_gpu_is_chosen_by_its_number(host_driver, drawn):
+    with Analyzer(second := CpuNetwork(1, primary_context=False)) as analyzer:
+        assert (int(second.gpu.device), int(second.gpu.context)) == (1, host_driver.CONTEXT + 1)
+        with pytest.raises(BackendError, match="which is on cuda:1"):
+            analyzer.analyze(as_gpu_array(drawn))
+
+
+def test_a_driver_older_than_the_bindings_is_named_with_the_remedy(host_driver):
+    host_driver.version = 12060
+    with pytest.raises(BackendError, match=r"supports CUDA 12\.6.*need CUDA 13.*JetPack 7\.2"):
+        driver.Gpu()
+    assert "cuInit" not in host_driver.calls
+    host_driver.version = 13000
+    assert driver.Gpu().architecture == 87
 
 
 def test_gpu_arrays_are_read_in_place(on_host_driver, host_driver, drawn, analyzer):
@@ -144,15 +146,37 @@ def test_gpu_arrays_are_read_in_place(on_host_driver, host_driver, drawn, analyz
         on_host_driver.analyze(as_gpu_array(drawn))
 
 
-def test_another_boards_engine_never_reaches_tensorrt(host_driver, analyzer, tmp_path, monkeypatch):
-    trt = pytest.importorskip("tensorrt_rtx", reason="needs the rtx extra")
-    monkeypatch.delattr(trt, "Runtime")
-    target = Target("tensorrt_rtx", trt.__version__, 75, "x86_64")
-    engine = EngineFile(replace(analyzer.info, precision="fp16"), target, b"plan")
-    (tmp_path / "any name").write_bytes(engine.to_bytes())
-    with pytest.raises(BackendError, match="sm_75.*sm_87.*python -m export.trt"):
-        Analyzer(tmp_path / "any name")
+@pytest.mark.parametrize(
+    ("architecture", "device", "cause"),
+    [
+        (75, None, "sm_80.*sm_75.*python -m export.trt"),
+        (90, "cuda:1", "this GPU has 9.0.*python -m export.trt"),
+        (86, "cuda:2", "no cuda:2"),
+    ],
+)
+def test_a_stored_engine_never_reaches_tensorrt_on_the_wrong_board(
+    architecture, device, cause, host_driver, tmp_path, monkeypatch
+):
+    monkeypatch.delattr(
+        pytest.importorskip("tensorrt_rtx", reason="needs the rtx extra"), "Runtime"
+    )
+    host_driver.architecture = architecture
+    (tmp_path / "any name").write_bytes(lzma.decompress(STORED_ENGINE.read_bytes()))
+    with pytest.raises(BackendError, match=cause):
+        Analyzer(tmp_path / "any name", device=device)
     assert not host_driver.contexts
+
+
+@pytest.mark.parametrize("architecture", [87, 90, 110], ids=["Orin", "H100", "Thor"])
+def test_tensorrt_rtx_builds_nothing_for_a_gpu_that_it_lacks(
+    architecture, host_driver, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.delattr(
+        pytest.importorskip("tensorrt_rtx", reason="needs the rtx extra"), "Builder"
+    )
+    host_driver.architecture = architecture
+    assert export_trt(["--flavour=tensorrt_rtx", f"--out={tmp_path / 'x.engine'}"]) == 1
+    assert "install vldet's `tensorrt` extra" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
