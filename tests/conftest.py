@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from runtime import Analyzer
+from runtime.commands import main
 from runtime.read import read_film
 from train.synthetic import example_film
 
@@ -46,7 +48,8 @@ def films():
 
 @pytest.fixture(scope="session")
 def validation_films(films):
-    from train.aasce import read_split, split_by_patient
+    from train.labels.aasce import read_split
+    from train.labels.patients import split_by_patient
 
     return split_by_patient(read_split(films / "aasce", "training"), 0.15)[1]
 
@@ -88,3 +91,20 @@ def paper_checkpoint(exports):
 
     seeded_checkpoint(PRESETS["paper"][0]).save(exports / "paper.safetensors")
     return exports / "paper.safetensors"
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def vldet(capsys):
+    """Runs the command with --json and returns its lines. `vldet.said` is its standard error."""
+
+    def call(*arguments, status=0):
+        assert main([*map(str, arguments), "--json"]) == status
+        out, call.said = capsys.readouterr()
+        return [json.loads(line) for line in out.splitlines()]
+
+    return call

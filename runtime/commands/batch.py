@@ -1,25 +1,27 @@
 """Measure many files: find them, overlap their work, write their outputs, and resume."""
 
-import hashlib
 import io
 import json
 import os
 import re
+import traceback
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..analyzer import Analyzer
-from ..errors import InputError
-from ..files import write_atomically
+from ..errors import BackendError, InputError
+from ..measure.stored import RESULT_FORMAT
 from ..quiet import quietly
 from ..read import read_film
 from ..read.film import Film
-from ..result import RESULT_FORMAT, Result
+from ..result import Result
 from ..version import __version__
+from ..write.table import Row, identifier_cells
+from .out_folder import DRAFT, DRAFT_PICTURE, RECORD, FilmFiles, digest, output_paths, stem_of
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -27,23 +29,9 @@ if TYPE_CHECKING:
 # DICOM files have any name or none, so a folder's files are tried unless they are known not to be.
 NOT_FILMS = re.compile(
     r"^\.|^DICOMDIR$|\.(txt|csv|tsv|jsonl?|xml|html?|md|log|ini|db|mat|pdf|xlsx?|docx?|zip)$"
-    r"|-[0-9a-f]{12}\.(overlay\.png|sr\.dcm|sc\.dcm)$",
+    r"|-[0-9a-f]{12}\.(overlay\.png|labelme\.png|sr\.dcm|sc\.dcm)$",
     re.IGNORECASE,
 )
-
-
-def _dicom_bytes(dataset: "Dataset") -> bytes:
-    buffer = io.BytesIO()
-    with quietly("The source's header cannot be written into a DICOM file"):
-        dataset.save_as(buffer, enforce_file_format=True)
-    return buffer.getvalue()
-
-
-OUTPUTS: dict[str, Callable[[Result, Film], bytes]] = {
-    "overlay.png": lambda result, film: result.overlay_png(film),
-    "sr.dcm": lambda result, film: _dicom_bytes(result.structured_report(film)),
-    "sc.dcm": lambda result, film: _dicom_bytes(result.secondary_capture(film)),
-}
 
 
 @dataclass(frozen=True)
@@ -51,13 +39,23 @@ class Outcome:
     source: str
     result: Result | str  # a string is an error's message
     outputs: tuple[Path, ...] = ()
+    set_aside: tuple[Path, ...] = ()  # copies of what a person made, which this run displaced
+    identifiers: Row = field(default_factory=dict)  # only ever for the table
 
     def to_dict(self) -> dict[str, Any]:
         if isinstance(self.result, str):
             fields = {"format": RESULT_FORMAT, "status": "error", "error": self.result}
         else:
             fields = {**self.result.to_dict(), "outputs": [str(path) for path in self.outputs]}
+        if self.set_aside:
+            fields["set_aside"] = [str(path) for path in self.set_aside]
         return {"source": self.source, **fields}
+
+
+class Found(str):
+    """A path that was found in a folder, not named by the user."""
+
+    __slots__ = ()
 
 
 def find_films(paths: Sequence[str]) -> list[str | Outcome]:
@@ -79,10 +77,25 @@ def find_films(paths: Sequence[str]) -> list[str | Outcome]:
                     continue
                 walked.add(real)
                 folders[:] = sorted(name for name in folders if not name.startswith("."))
-                found += [os.path.join(folder, n) for n in sorted(names) if not NOT_FILMS.search(n)]
+                films = sorted(name for name in names if not NOT_FILMS.search(name))
+                found += [Found(os.path.join(folder, name)) for name in films]
             if len(found) == before:
                 found.append(Outcome(path, "The folder holds no film."))
     return found
+
+
+def sparing_sources(films: Sequence[str | Outcome], out: Path) -> Iterator[str | Outcome]:
+    """The films, with an error in the place of each whose output would replace another."""
+    real_out = os.path.realpath(out)
+    sources = {os.path.realpath(film) for film in films if isinstance(film, str)}
+    for film in films:
+        if isinstance(film, str):
+            paths = output_paths(Path(real_out), stem_of(film)).values()
+            if any(os.path.exists(path) and os.path.realpath(path) in sources for path in paths):
+                film = Outcome(
+                    film, "An output would replace one of the sources; choose another --out."
+                )
+        yield film
 
 
 @dataclass(frozen=True)
@@ -92,71 +105,105 @@ class Batch:
     out: Path | None = None
     outputs: Sequence[str] = ()  # keys of `OUTPUTS`
     resume: bool = False
+    identifiers: bool = False
+    start: str = ""  # the folder that relative paths start in, if it is not this process's
 
-    def run(self, films: Sequence[str | Outcome], workers: int) -> Generator[Outcome, None, None]:
+    def run(self, films: Iterable[str | Outcome], workers: int) -> Generator[Outcome]:
         """Outcomes in the order of `films`. Only a few films are in memory at once."""
-        sources = {os.path.realpath(film) for film in films if isinstance(film, str) and self.out}
-        pending: deque[Future[Outcome]] = deque()
+        pending: deque[Future[Outcome | None]] = deque()
         pool = ThreadPoolExecutor(workers)
         try:
             for film in films:
-                pending.append(pool.submit(self._outcome, film, sources))
-                if len(pending) > 4 * workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+                pending.append(pool.submit(self.outcome, film))
+                if len(pending) > 4 * workers and (outcome := pending.popleft().result()):
+                    yield outcome
+            yield from filter(None, (future.result() for future in pending))
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _outcome(self, source: str | Outcome, sources: set[str]) -> Outcome:
+    def outcome(self, source: str | Outcome) -> Outcome | None:
+        """All the work for one film. None for an output of vldet's that lay in a folder."""
         if isinstance(source, Outcome):
             return source
         try:
-            if self.out is None:
-                return Outcome(source, self.analyzer.analyze(source, **self.keywords))
-            return self._measure_and_write(source, self.out, sources)
+            return self._measure(source)
         except InputError as error:
-            return Outcome(source, str(error))
+            message = str(error)
+        except MemoryError:
+            message = "There is not enough memory for this film; try fewer --threads."
+        except (BackendError, OSError):  # every other film would meet the same
+            raise
+        except Exception as error:  # its text is left out, as it could quote a header
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{os.path.basename(frame.filename)}, line {frame.lineno}"
+            message = f"This film met a bug in vldet: {type(error).__name__} in {where}."
+        return failure(source, message, self.out, self.start)
 
-    def _measure_and_write(self, source: str, out: Path, sources: set[str]) -> Outcome:
-        # The digest keeps equal names apart, and is the same in every run. The name is cut to
-        # leave room for it within a file system's 255 bytes.
-        stem = f"{Path(source).stem[:50].lstrip('.')}-{_digest(os.path.realpath(source))}"
-        record = out / f"{stem}.json"
-        paths = {kind: out / f"{stem}.{kind}" for kind in self.outputs}
-        written = (*paths.values(), record)
-        if any(os.path.realpath(path) in sources for path in written):
-            raise InputError("An output would replace one of the sources; choose another --out.")
-        stamp = self._stamp(source)
-        done = self.resume and all(path.is_file() for path in written)
-        if done and (earlier := _stored_result(record, stamp)):
-            return Outcome(source, earlier, written)
+    def _measure(
+        self,
+        source: str,
+    ) -> Outcome | None:
+        path = os.path.join(self.start, source)
+        files = FilmFiles(self.out, source, self.start) if self.out else None
+        kinds = (*self.outputs, RECORD)
+        written = tuple(files.as_given(files.paths[kind]) for kind in kinds) if files else ()
+        stamp = self._stamp(path) if files else ""
+        stored = files.finished(stamp, kinds) if files and self.resume else None
+        if stored and not self.identifiers:
+            return Outcome(source, stored, written)
 
-        film = read_film(source, **self.keywords, threads=self.analyzer.threads)
-        result = self.analyzer.analyze(film)
-        contents = {path: OUTPUTS[kind](result, film) for kind, path in paths.items()}
+        film = read_film(path, **self.keywords, threads=self.analyzer.threads)
+        if film.own_output and isinstance(source, Found):
+            return None
+        result = stored or (files and files.correction(film)) or self.analyzer.analyze(film)
         outcome = Outcome(source, result, written)
-        # The record goes last: it is the proof that the rest is there.
-        contents[record] = json.dumps({**outcome.to_dict(), "stamp": stamp}).encode()
-        for path, content in contents.items():
-            write_atomically(path, content)
+        if files and not stored:
+            contents = {kind: OUTPUTS[kind](result, film, files) for kind in self.outputs}
+            contents[RECORD] = json.dumps(outcome.to_dict()).encode()
+            aside = files.store(result, contents, stamp)
+            outcome = replace(outcome, set_aside=aside)
+        if self.identifiers:
+            outcome = replace(outcome, identifiers=identifier_cells(film.header))
         return outcome
 
-    def _stamp(self, source: str) -> str:
+    def _stamp(self, path: str) -> str:
         """Changes with the file, the model or the options, so that nothing stale is resumed."""
-        state = os.stat(source) if os.path.exists(source) else None
-        file = state and (state.st_size, state.st_mtime_ns, state.st_ino)
-        settings = (self.analyzer.info.identity, __version__, self.keywords, self.outputs)
-        return _digest(repr((file, settings)))
+        state = os.stat(path) if os.path.exists(path) else None
+        file = state and (state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino)
+        return digest(repr((file, self.analyzer.info, __version__, self.keywords)).encode())
 
 
-def _stored_result(record: Path, stamp: str) -> Result | None:
-    try:
-        fields = json.loads(record.read_bytes())
-        return Result.from_dict(fields) if fields["stamp"] == stamp else None
-    except (ValueError, KeyError, TypeError):
-        return None
+def failure(source: str, message: str, out: Path | None, start: str = "") -> Outcome:
+    """An error's outcome. The film's old outputs go, or they could pass for this run's."""
+    return Outcome(source, message, set_aside=FilmFiles(out, source, start).clear() if out else ())
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
+def _dicom_bytes(dataset: "Dataset") -> bytes:
+    buffer = io.BytesIO()
+    with quietly("The source's header cannot be written into a DICOM file"):
+        dataset.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def _draft(result: Result, film: Film, files: FilmFiles) -> bytes:
+    from ..write.labelme import labelme_json
+
+    return labelme_json(result, files.source, files.paths[DRAFT])
+
+
+def _draft_picture(result: Result, film: Film, files: FilmFiles) -> bytes:
+    """LabelMe opens no DICOM, and finds a draft only by the name of the picture beside it."""
+    from ..write.plain import plain_png
+
+    if film.pixels.shape != film.source_size:
+        film = read_film(files.source, linear=film.linear, full_size=True)
+    return plain_png(result.same_film(film))
+
+
+OUTPUTS: dict[str, Callable[[Result, Film, FilmFiles], bytes]] = {
+    "overlay.png": lambda result, film, _: result.overlay_png(film),
+    "sr.dcm": lambda result, film, _: _dicom_bytes(result.structured_report(film)),
+    "sc.dcm": lambda result, film, _: _dicom_bytes(result.secondary_capture(film)),
+    DRAFT: _draft,
+    DRAFT_PICTURE: _draft_picture,
+}

@@ -1,4 +1,3 @@
-import csv
 import fcntl
 import json
 import os
@@ -10,24 +9,17 @@ import termios
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
+from calls import PATIENT, put
 from conftest import EXAMPLE, ROOT, run_python
 from forms import dicom, encoded
-from test_dicom_out import PATIENT
-from test_result import SCHEMA
 
-from runtime import Analyzer, Result
-from runtime.commands import main
+from runtime import Analyzer, BackendError, Result
+from runtime.commands import common, main
 
-
-@pytest.fixture(autouse=True)
-def in_tmp(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def put(name, content):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content)
+pytestmark = pytest.mark.usefixtures("in_tmp")
+SCHEMA = json.loads((ROOT / "runtime" / "result.schema.json").read_text())
 
 
 def records(capsys):
@@ -37,7 +29,7 @@ def records(capsys):
 def test_the_report(capsys, measured):
     assert main([str(EXAMPLE)]) == 0
     report = capsys.readouterr().out
-    assert f"Cobb angle {measured.cobb_angle:.1f} deg, 17 vertebrae" in report
+    assert f"ok, Cobb angle {measured.cobb_angle:.1f} deg (90% interval" in report
     assert "main thoracic, convex to the image left" in report
     assert not os.listdir()
 
@@ -67,7 +59,21 @@ def test_an_empty_folder_and_a_missing_model_are_errors(capsys):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["a", "--what"], ["a", "--threads", "0"], ["a", "--pixel-spacing", "0", "1"]]
+    "arguments",
+    [
+        [],
+        *(
+            ["a", *wrong.split(" ")]
+            for wrong in (
+                "--what",
+                "--threads 0",
+                "--pixel-spacing 0 1",
+                "--device cuda:x",
+                "--identifiers",
+                "--cluster ",
+            )
+        ),
+    ],
 )
 def test_a_wrong_call_exits_2(arguments):
     with pytest.raises(SystemExit) as stop:
@@ -81,7 +87,7 @@ def test_outputs_do_not_collide_and_name_no_patient(drawn, capsys):
     put("in/cut", dicom(drawn, **PATIENT)[:900])
     assert main(["in", "--overlay", "--sr", "--sc", "--json", "--csv", "all.csv"]) == 1
     written = list(Path("vldet-out").iterdir())
-    assert len(written) == 8
+    assert len([path for path in written if not path.name.startswith(".")]) == 8
     public = [path for path in (*written, Path("all.csv")) if path.suffix != ".dcm"]
     everything = "".join(capsys.readouterr()).encode() + b"".join(p.read_bytes() for p in public)
     for secret in (b"ller^Zo", b"ID-4711", b"20090203", b"20240506"):
@@ -100,37 +106,6 @@ def test_no_source_is_overwritten_and_no_output_is_measured(drawn, capsys):
     assert Path("film.png").read_bytes() == content
 
 
-def test_resuming_measures_only_what_is_missing_or_changed(drawn, capsys, monkeypatch):
-    for name in "abcd":
-        put(f"in/{name}.png", encoded(drawn, ".png"))
-    call = ["in", "--overlay", "--json", "--resume"]
-    main(call)
-    first = records(capsys)
-    os.remove(first[0]["outputs"][0])
-    Path(first[1]["outputs"][1]).write_text("{")
-    put("in/c.png", encoded(drawn * 0, ".png"))
-    calls, analyze = [], Analyzer.analyze
-    monkeypatch.setattr(Analyzer, "analyze", lambda *a: calls.append(1) or analyze(*a))
-    main(call)
-    second = records(capsys)
-    assert len(calls) == 3
-    assert second[2]["status"] == "rejected"
-    assert [second[n] for n in (0, 1, 3)] == [first[n] for n in (0, 1, 3)]
-    main([*call, "--inverted"])
-    assert len(calls) == 7
-
-
-def test_file_names_stay_text(drawn, capsys):
-    names = ["=1+1.png", "@x.png", "+1", "0012", "1E5", "MARCH1", 'a,"b"\n.png', "\udcff.png"]
-    for name in (*names, "plain é.png"):
-        put(name, encoded(drawn[:9], ".png"))
-    for _ in range(2):  # its own table may be replaced
-        assert main([*names, "plain é.png", "--csv", "all.csv"]) == 0
-    with open("all.csv", encoding="utf-8-sig", newline="") as file:
-        sources = [row["source"] for row in csv.DictReader(file)]
-    assert sources == [*(f"./{name}" for name in names[:-1]), "./\\udcff.png", "plain é.png"]
-
-
 def test_a_full_disk_and_a_closed_pipe_end_with_a_sentence():
     reader, closed_pipe = os.pipe()
     os.close(reader)
@@ -142,16 +117,6 @@ def test_a_full_disk_and_a_closed_pipe_end_with_a_sentence():
         assert (run.returncode, run.stderr.count("\n"), cause in run.stderr) == (1, 1, True)
 
 
-def test_a_failed_write_leaves_no_part_of_a_file(monkeypatch, capsys):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full)
-    assert main([str(EXAMPLE), "--overlay"]) == 1
-    assert "No space left" in capsys.readouterr().err
-    assert not os.listdir("vldet-out")
-
-
 def test_a_terminal_shows_progress():
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
@@ -159,3 +124,56 @@ def test_a_terminal_shows_progress():
     run = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, cwd=ROOT)
     assert len(run.stdout.splitlines()) == 2
     assert b"film" in os.read(screen, 4096)
+
+
+def test_help_lists_the_subcommands_and_a_folder_of_that_name_needs_a_dot(drawn, vldet, capsys):
+    for arguments, expected in ((["--help"], "vldet node "), (["compare", "-h"], "vldet compare")):
+        with pytest.raises(SystemExit):
+            main(arguments)
+        assert expected in capsys.readouterr().out
+    put("node/a.bmp", encoded(drawn, ".bmp"))
+    assert [line["status"] for line in vldet("./node")] == ["ok"]
+
+
+def test_a_plain_run_loads_no_library_that_it_does_not_use():
+    program = "import sys, runtime.commands as c; c.main(sys.argv[1:]); print(*sys.modules)"
+    loaded = set(run_python("-c", program, EXAMPLE, "--json", check=True).stdout.split())
+    assert not loaded & {"torch", "distributed", "filelock", "pydicom", "pynetdicom", "tqdm"}
+
+
+def test_a_numbered_gpu_reaches_the_analyzer(monkeypatch, capsys):
+    def refuse(model, device, threads):
+        raise BackendError(f"Asked for {device}.")
+
+    monkeypatch.setattr(common, "Analyzer", refuse)
+    assert main([str(EXAMPLE), "--device", "cuda:1"]) == 1
+    assert "Asked for cuda:1." in capsys.readouterr().err
+
+
+def test_linear_takes_the_logarithm(drawn, vldet, analyzer):
+    raw = (60000 * np.exp(drawn / -50.0)).astype(np.uint16)
+    put("raw.png", encoded(raw, ".png"))
+    (line,) = vldet("raw.png", "--linear")
+    assert Result.from_dict(line) == analyzer.analyze(raw, linear=True) != analyzer.analyze(raw)
+
+
+def test_its_own_outputs_are_passed_over_whatever_their_names(drawn, vldet):
+    put("in/film", dicom(drawn))
+    for n, output in enumerate(vldet("in", "--overlay", "--sr", "--sc")[0]["outputs"][:-1]):
+        os.rename(output, f"in/IM{n}")
+    assert [line["source"] for line in vldet("in", "--resume")] == ["in/film"]
+    assert vldet("in/IM1")[0]["reasons"] == ["own_output"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"), [(MemoryError, "not enough memory"), (KeyError, "bug in vldet: KeyError")]
+)
+def test_a_failure_that_is_not_the_films_says_so_and_the_rest_go_on(
+    vldet, monkeypatch, kind, cause
+):
+    def fail(*_):
+        raise kind("Müller")
+
+    monkeypatch.setattr(Analyzer, "analyze", fail)
+    errors = [line["error"] for line in vldet(EXAMPLE, EXAMPLE, status=1)]
+    assert [cause in error and "Müller" not in error for error in errors] == [True, True]
