@@ -16,7 +16,9 @@ from runtime.commands.tools import run_command
 from runtime.geometry import Array, centres
 from runtime.measure.curves import Ends, measure_curves
 from runtime.read import read_film
-from train.aasce import list_films, read_split, split_by_patient
+from train.films import list_films
+from train.labels.aasce import read_split
+from train.labels.patients import split_by_patient
 
 BEND_DEG = 10.0
 TALLEST = 2400  # pixels; a taller film is reduced first, to keep the run short

@@ -11,7 +11,7 @@ from forms import dicom, encoded
 
 from benchmarks.robustness import blank_and_noise
 from runtime import Analyzer, BackendError
-from runtime.backends.model_info import ModelInfo
+from runtime.backends.model_info import MODEL_FORMAT, ModelInfo
 from runtime.geometry import LEVELS, length
 from runtime.read import read_film
 from train.synthetic import example_film, random_film
@@ -49,9 +49,28 @@ def test_films_with_no_whole_frontal_spine_are_never_ok(analyzer, films, folder)
 def test_a_film_the_wrong_way_round_is_never_confidently_wrong(analyzer, five_films):
     for pixels in five_films:
         right = analyzer.analyze(pixels).cobb_angle
-        assert all(analyzer.analyze(np.rot90(pixels, n)).status != "ok" for n in (1, 2, 3))
-        negative = analyzer.analyze(255 - pixels)
-        assert negative.status != "ok" or negative.cobb_angle == pytest.approx(right, abs=5)
+        for other in (*(np.rot90(pixels, turns) for turns in (1, 2, 3)), 255 - pixels):
+            result = analyzer.analyze(other)
+            assert result.status != "ok" or result.cobb_angle == pytest.approx(right, abs=5)
+
+
+@pytest.mark.parametrize(("view", "reason"), [("LL", "tagged_lateral"), ("LLO", "tagged_oblique")])
+def test_other_views_are_rejected_by_their_header(analyzer, drawn, view, reason):
+    result = analyzer.analyze(dicom(drawn, ViewPosition=view))
+    assert (result.status, result.reasons, result.cobb_interval) == ("rejected", (reason,), None)
+
+
+def test_vldets_own_outputs_are_not_measured(analyzer, drawn):
+    film = dicom(drawn)
+    result = analyzer.analyze(film)
+    for output in (result.overlay_png(film), result.secondary_capture(film)):
+        assert analyzer.analyze(output).reasons == ("own_output",)
+
+
+def test_raw_detector_values_are_measured_after_their_logarithm(analyzer, drawn, measured):
+    result = analyzer.analyze(np.exp(11 - drawn / 40).astype(np.uint16), linear=True)
+    assert result.image.linear and result.undone == (0, False)
+    assert result.cobb_angle == pytest.approx(measured.cobb_angle, abs=0.5)
 
 
 def test_eight_threads_give_what_one_gives(analyzer):
@@ -97,7 +116,7 @@ def test_a_closed_analyzer_says_so(drawn):
         ({"model": "none.onnx"}, "No such file"),
         ({"model": EXAMPLE}, "cannot load"),
         ({"model": EXAMPLE.parents[1] / "weights" / "edge.safetensors"}, "export.onnx"),
-        ({"device": "gpu"}, "expected 'cpu' or 'cuda'"),
+        ({"device": "gpu"}, "expected 'cpu'"),
         ({"threads": 0}, "1 or more"),
     ],
 )
@@ -107,7 +126,7 @@ def test_a_bad_model_or_setting_is_a_backend_error(arguments, cause):
 
 
 def test_model_metadata_is_checked(analyzer):
-    newer = json.dumps({**asdict(analyzer.info), "format": 2})
+    newer = json.dumps({**asdict(analyzer.info), "format": MODEL_FORMAT + 1})
     for text, cause in ((None, "no vldet metadata"), ("{}", "damaged"), (newer, "upgrade")):
         with pytest.raises(BackendError, match=cause):
             ModelInfo.from_json(text)

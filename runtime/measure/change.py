@@ -121,11 +121,13 @@ def _follow_curves(
         return float(plates[ends[1], 1] - plates[ends[0], 0])
 
     def is_followed(ends: Ends) -> bool:
-        """Whether the ends of a curve of the earlier visit show most of this one of the later."""
+        """Whether the earlier visit's ends tell all that this curve of the later one would."""
         size = bend(after, ends)
+        is_steady = abs(size - bend(before, ends)) < CHANGE_DEG
         return any(
-            is_same_curve(ends, other) and abs(size - bend(after, other)) < CHANGE_DEG
+            is_steady or abs(size - bend(after, other)) < CHANGE_DEG
             for other in spans
+            if is_same_curve(ends, other)
         )
 
     spans, is_complete = set[Ends](), True

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..geometry import VERTEBRA_COUNT, Array, across, centres, cross, endplates, is_convex, length
+from ..geometry import VERTEBRA_COUNT, Array, centres, cross, endplates, is_convex, length
 from .curves import Ends, is_same_curve
 from .derive import Choices, Findings, derive
 from .frame import ImageFrame
@@ -32,40 +32,36 @@ def revise(
     before = derive(image, observed, choices)
     if landmarks is None and not before.curves:
         raise InputError("A rejected film has no landmarks; supply them to measure it.")
-    if end_vertebrae is None and not keep_others:
+    gives_ends = end_vertebrae is not None and not _is_auto(end_vertebrae)
+    if not (gives_ends or keep_others):
         raise InputError("keep_others=False needs end_vertebrae: the curves that are to stay.")
 
     if top_level is not None:
         choices = replace(choices, top_level=_checked_level(top_level))
+    earlier_ends, only_chosen = choices.end_vertebrae, choices.only_chosen
     if _is_auto(end_vertebrae) or not keep_others:
-        choices = replace(choices, end_vertebrae=(), only_chosen=False)
-    earlier_ends, choices = choices.end_vertebrae, _without_ends(choices)
+        earlier_ends, only_chosen = (), not keep_others
+    choices = replace(choices, end_vertebrae=(), only_chosen=False)  # until they have been followed
     moved_to = {index: index for index in range(len(before.landmarks))}
     if landmarks is not None:
         landmarks = _checked_landmarks(landmarks, before.landmarks, image)
         origins = same_vertebrae(image.physical(before.landmarks), image.physical(landmarks))
         moved_to = {origin: index for index, origin in origins.items()}
         choices = replace(choices, landmarks=landmarks)
-    after = derive(image, observed, replace(choices, only_chosen=False))
+    after = derive(image, observed, choices)
     if choices.top_level and top_level is None and landmarks is not None:
         choices = replace(choices, top_level=_followed_level(before, after, moved_to))
-        after = derive(image, observed, replace(choices, only_chosen=False))
+        after = derive(image, observed, choices)
     if choices.top_level and not after.levels:
         raise InputError(
             f"With {choices.top_level} at the top, the last of these {len(after.landmarks)} "
             f"vertebrae would lie below {NAMES[-1]}."
         )
 
-    given = []
-    if end_vertebrae is not None and not _is_auto(end_vertebrae):
-        given = _checked_ends(end_vertebrae, after)
+    given = _checked_ends(end_vertebrae, after) if gives_ends else []
     kept = _followed_ends(earlier_ends, moved_to, given)
     ends = tuple(sorted({*given, *kept}))
-    return replace(choices, end_vertebrae=ends, only_chosen=choices.only_chosen or not keep_others)
-
-
-def _without_ends(choices: Choices) -> Choices:
-    return replace(choices, end_vertebrae=())
+    return replace(choices, end_vertebrae=ends, only_chosen=only_chosen)
 
 
 def _is_auto(value: Any) -> bool:
@@ -103,7 +99,7 @@ def _checked_landmarks(given: Any, current: Array, image: ImageFrame) -> Array:
             f"Vertebra {wrong[0, 0]} has a corner at ({x:.6g}, {y:.6g}), off the film; expected "
             f"x, y within {image.width} x {image.height} pixels."
         )
-    if np.median(length(across(landmarks))) < NARROWEST_PX:
+    if np.median(length(endplates(landmarks))) < NARROWEST_PX:
         raise InputError(
             f"The vertebrae are under {NARROWEST_PX:.0f} pixels wide; expected pixels of the "
             f"{image.width} x {image.height} film, not fractions of its size."

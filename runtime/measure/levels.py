@@ -10,6 +10,7 @@ from ..geometry import LEVELS, Array, centres, down, length
 # A person may move the names by up to two levels either way.
 NAMES = ("C6", "C7", *LEVELS, "S1", "S2")
 T1 = NAMES.index("T1")
+NEAR_HEIGHTS = 0.6  # a vertebra that moved by less of its height is surely the same one
 GAP_PITCH = 1.6  # of the pitch nearby; a vertebra that far from the next has lost its neighbour
 
 
@@ -23,19 +24,25 @@ def names_from(top_level: str, places: Sequence[int]) -> tuple[str, ...] | None:
 
 def same_vertebrae(old: Array, new: Array) -> dict[int, int]:
     """The index in `old` of each vertebra of `new` that is in both, in physical geometry."""
+    if not len(old):
+        return {}
+    offsets = centres(new)[:, None] - centres(old)  # [new, old]
+    distances, heights = length(offsets), np.maximum(length(down(old)), 1e-6)
     anchors = [(-1, -1)]
-    if len(old):
-        distances = length(centres(new)[:, None] - centres(old))
-        reach = 0.6 * np.maximum(length(down(old)), 1e-6)
-        for index, nearest in enumerate(distances.argmin(axis=1).tolist()):
-            mutual = distances[:, nearest].argmin() == index
-            if mutual and distances[index, nearest] <= reach[nearest] and nearest > anchors[-1][1]:
-                anchors.append((index, nearest))
+    for index, nearest in enumerate(distances.argmin(axis=1).tolist()):
+        is_near = distances[index, nearest] <= NEAR_HEIGHTS * heights[nearest]
+        if is_near and distances[:, nearest].argmin() == index and nearest > anchors[-1][1]:
+            anchors.append((index, nearest))
     pairs = dict(anchors[1:])
-    # Where as many went as came between two that stayed, they were dragged, however far.
+
+    # Where as many went as came between two that stayed, they were dragged, however far sideways.
+    # One that moved along the spine by its own height is another vertebra.
+    along = np.abs((offsets * down(old)).sum(axis=-1)) / heights
     for (above, was_above), (below, was_below) in pairwise([*anchors, (len(new), len(old))]):
         if below - above == was_below - was_above:
-            pairs.update(zip(range(above + 1, below), range(was_above + 1, was_below), strict=True))
+            for index, origin in enumerate(range(was_above + 1, was_below), start=above + 1):
+                if len(anchors) == 1 or along[index, origin] < heights[origin]:
+                    pairs[index] = origin
     return dict(sorted(pairs.items()))
 
 

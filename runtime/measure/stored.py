@@ -162,10 +162,11 @@ def _agree(stored: list[Any], derived: list[float | None]) -> bool:
 
 def _frame(fields: Any, posture: Any) -> ImageFrame:
     image = ImageFrame(**fields, posture=posture)
-    spacing = image.spacing_mm and _numbers(image.spacing_mm, "spacing")
+    spacing = None if image.spacing_mm is None else _numbers(image.spacing_mm, "spacing")
     digests = tuple(image.patient_digests)
     _expect(
         all(type(side) is int and 0 < side < LARGEST_NUMBER for side in (image.width, image.height))
+        and not isinstance(image.pixel_aspect, bool)
         and 1 / MOST_PIXEL_ASPECT <= image.pixel_aspect <= MOST_PIXEL_ASPECT
         and type(image.quarter_turns) is int
         and image.quarter_turns in range(4)

@@ -61,6 +61,7 @@ def draw_spine(
 
     # Lines reach out to the concave side, where they converge. Neighbouring curves bend opposite
     # ways, so their lines leave a shared end vertebra on opposite sides.
+    angles = []
     for curve, colour in sorted(curves, key=lambda pair: pair[0].angle):
         lines = landmarks[curve.upper, :2], landmarks[curve.lower, 2:]
         to_the_right = cross(*(right - left for left, right in lines)) < 0
@@ -69,7 +70,12 @@ def draw_spine(
             _line(picture, ends + np.outer(reach, ends[1] - ends[0]), colour, 2)
         apex = landmarks[curve.apex]
         aside = (0.5 * length(apex[1] - apex[0]) + 55) * (1 if to_the_right else -1)
-        label(picture, f"{curve.angle:.1f}°", centres(apex) + (aside, 0), 0.9, colour)
+        angles.append((centres(apex) + (aside, 0), f"{curve.angle:.1f}°", colour))
+    free_row = 0.0
+    for (x, y), angle, colour in sorted(angles, key=lambda entry: entry[0][1]):
+        y = max(y, free_row)  # curves that overlap may share an apex
+        label(picture, angle, np.array([x, y]), 0.9, colour)
+        free_row = y + 0.9 * LINE_PITCH
     for index, middle in enumerate(centres(landmarks)):
         label(picture, result.vertebra_name(index), middle, 0.45, OUTLINE)
 

@@ -54,7 +54,7 @@ def draw_visits(comparisons: Sequence[Changes], films: Sequence[Film]) -> Array:
     for number, ((result, curves), film) in enumerate(zip(visits, films, strict=True), start=1):
         picture = draw_spine(result, film, curves, WIDEST_FILM)
         name = f"Visit {number}" + (", edited" if result.edited else "")
-        label(picture, name, np.array([picture.shape[1] / 2, 34]), 0.9, WHITE)
+        label(picture, name, np.array([75 + 40 * result.edited, 30]), 0.9, WHITE)
         pictures.append(picture)
     title = "Changed" if any(one.changed for one in comparisons) else "No change of 5°"
     status = "review" if any(one.reasons for one in comparisons) else "ok"

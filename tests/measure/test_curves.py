@@ -6,7 +6,7 @@ from runtime.measure.aasce import aasce_angles
 from runtime.measure.curves import measure_curves
 from runtime.read import read_film
 from runtime.read.film import turn_points
-from train.aasce import published_angles, read_split
+from train.labels.aasce import published_angles, read_split
 from train.synthetic import example_film, spine_landmarks
 
 
