@@ -40,7 +40,7 @@ def open_model(path: Path | None) -> Backend:
 
 def film_paths(data: Path) -> list[Path]:
     """The test films of an AASCE layout, or else the folder's own."""
-    from train.aasce import list_films
+    from train.films import list_films
 
     return list_films(data / "data" / "test" if (data / "data" / "test").is_dir() else data)
 
@@ -51,7 +51,7 @@ def load_films(data: Path | None, most: int) -> tuple[list[Film], str]:
         if data.suffix == ".npz":
             films = _read_films(data)[:most]
         else:
-            from train.dataset import open_film
+            from train.films import open_film
 
             films = [open_film(path) for path in film_paths(data)[:most]]
         return films, f"{len(films)} real films"

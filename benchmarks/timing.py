@@ -37,9 +37,9 @@ class Stopwatch(Backend):
             backend.run = self._timed("network", backend.run)  # type: ignore[method-assign, assignment]
 
     def _timed(self, stage: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def timed(argument: Any) -> Any:
+        def timed(*arguments: Any) -> Any:
             started = time.perf_counter()
-            value = function(argument)
+            value = function(*arguments)
             self.seconds[stage] += time.perf_counter() - started  # type: ignore[assignment]
             return value
 

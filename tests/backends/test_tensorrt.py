@@ -1,6 +1,7 @@
 """Building engines, which needs no GPU, and refusing the wrong ones."""
 
 import re
+import runpy
 from dataclasses import replace
 
 import pytest
@@ -106,7 +107,6 @@ def test_two_builds_of_onnx_runtime_are_named_with_the_fix(monkeypatch):
         (["-m", "runtime", EXAMPLE, "--model", "ENGINE"], "NVIDIA driver"),
         (["-m", "runtime", EXAMPLE, "--device", "cuda"], "onnxruntime-gpu"),
         (["-m", "export.trt", "--flavour", "tensorrt"], "tensorrt is not installed"),
-        (["-m", "train", "--data", ".", "--device", "cuda"], "no CUDA device"),
         (["benchmarks/gpu_check.py"], "NVIDIA driver"),
     ],
 )
@@ -117,12 +117,21 @@ def test_with_no_gpu_each_entry_point_gives_one_sentence(engine, call, missing):
     )
 
 
+@needs_no_gpu
+def test_with_no_gpu_training_gives_one_sentence(monkeypatch, capsys, in_tmp):
+    monkeypatch.setattr("sys.argv", ["train", "--data", ".", "--device", "cuda"])
+    with pytest.raises(SystemExit, match="1"):
+        runpy.run_module("train", run_name="__main__")
+    said = capsys.readouterr().err
+    assert said.count("\n") == 1 and "no CUDA device" in said
+
+
 def test_every_nvidia_name_in_the_source_exists_in_the_bindings():
     import torch
     from cuda.bindings import driver, nvrtc
 
     owners = {
-        r"cuda\.(?=cu[A-Z]|CU)": driver,
+        r"(?<!torch\.)cuda\.(?=cu[A-Z]|CU)": driver,
         r"nvrtc\.": nvrtc,
         r"attributes\.(?=CU_DEVICE)": driver.CUdevice_attribute,
         r"attributes\.(?=CU_POINTER)": driver.CUpointer_attribute,
