@@ -36,7 +36,7 @@ def retaken(pixels: Array, landmarks: Array, rng: np.random.Generator) -> Array:
     crop = pixels[top:bottom, left:right]
     tones = cv2.resize(crop, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     curve = (np.arange(256, dtype=np.float32) / 255) ** rng.uniform(0.65, 1.5)
-    exposed = cv2.LUT(tones, curve * np.float32(255 * rng.uniform(0.7, 1.1)))
+    exposed: Array = cv2.LUT(tones, curve * np.float32(255 * rng.uniform(0.7, 1.1)))
     exposed += rng.uniform(0, 5) * rng.standard_normal(exposed.shape, np.float32)
     return exposed.clip(0, 255).astype(np.uint8)
 

@@ -93,10 +93,10 @@ def _checked_landmarks(given: Any, current: Array, image: ImageFrame) -> Array:
     # [new vertebra, current vertebra, corner]
     unmoved = (np.abs(landmarks[:, None] - current) <= UNMOVED_PX).all(axis=-1)
     outside = ((landmarks < 0) | (landmarks > (image.width, image.height))).any(axis=-1)
-    if (wrong := np.argwhere(outside & ~unmoved.any(axis=1))).size:
-        x, y = landmarks[*wrong[0]]
+    if (strays := np.argwhere(outside & ~unmoved.any(axis=1))).size:
+        x, y = landmarks[*strays[0]]
         raise InputError(
-            f"Vertebra {wrong[0, 0]} has a corner at ({x:.6g}, {y:.6g}), off the film; expected "
+            f"Vertebra {strays[0, 0]} has a corner at ({x:.6g}, {y:.6g}), off the film; expected "
             f"x, y within {image.width} x {image.height} pixels."
         )
     if np.median(length(endplates(landmarks))) < NARROWEST_PX:
