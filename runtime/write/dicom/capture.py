@@ -18,7 +18,7 @@ def secondary_capture(result: Measurement, film: Film) -> Dataset:
     with quietly("The source's header cannot go into a DICOM image"):
         source = Reference.to(header, "the source")
         own = output_reference(uid.SecondaryCaptureImageStorage, result, source, *edits_of(result))
-        capture = new_instance(result, film, own, SERIES_NUMBER, "vldet overlay")
+        capture = new_instance(result, film, own, SERIES_NUMBER, "overlay")
         capture.set_pixel_data(picture, "RGB", 8, generate_instance_uid=False)
         capture.update(
             {

@@ -11,6 +11,7 @@ from ...geometry import Array, across, down, length
 from ...measure.curves import Ends
 from ...measure.measurement import Measurement
 from ...quiet import quietly
+from ...read.dicom_tags import items, numbers
 from ...read.film import instance_digest
 from .content import COBB_ANGLE, IMAGING_MEASUREMENTS, MEASUREMENT_GROUP, children
 from .lines import onto_image, report_lines
@@ -59,12 +60,12 @@ def _cobb_angles(report: Dataset, digest: str | None) -> Iterator[CobbAngle]:
                 uids = {image.ReferencedSOPSequence[0].ReferencedSOPInstanceUID for image in images}
                 if set(map(instance_digest, uids)) != {digest}:
                     continue
-                points = np.concatenate([np.array(item.GraphicData, float) for item in drawn])
-                if points.size != 8 or not np.isfinite(points).all():
+                points = np.array([x for item in drawn for x in numbers(item, "GraphicData")])
+                if points.size != 8:
                     raise InputError("A Cobb angle in the report does not have two whole lines.")
-                values = [item.get("NumericValue") for item in angle.MeasuredValueSequence]
-                stated = float(values[0]) if values and values[0] is not None else None
-                yield CobbAngle(points.reshape(2, 2, 2), stated)
+                values = items(angle, "MeasuredValueSequence")
+                stated = (x for value in values for x in numbers(value, "NumericValue"))
+                yield CobbAngle(points.reshape(2, 2, 2), next(stated, None))
 
 
 def _corrected[R: Measurement](result: R, angles: list[CobbAngle]) -> R:

@@ -90,7 +90,7 @@ def new_instance(
             "SOPInstanceUID": own.instance,
             "SeriesInstanceUID": own.series,
             "SeriesNumber": series_number,
-            "SeriesDescription": f"{title} ({standing(result)})",
+            "SeriesDescription": f"vldet {standing(result)}: {title}",  # lists cut off its end
             "SeriesDate": date,
             "SeriesTime": time,
             "InstanceNumber": 1,

@@ -17,7 +17,8 @@ from ...measure.measurement import Measurement
 from ...measure.status import REASONS
 from ...measure.stored import to_fields
 from ...quiet import quietly
-from ...read.film import Film
+from ...read.dicom_tags import numbers
+from ...read.film import Film, aspect_of
 from ...version import __version__
 from ..text import alignment
 from .content import (
@@ -52,10 +53,11 @@ from .stored import embed_result, read_report
 SERIES_NUMBER = 9001
 OHIF_COBB_TOOL = "Cornerstone3DTools@^0.1.0:CobbAngle"
 MOST_MEANING = 64  # characters
+MOST_OBLONG = 0.002  # from a pixel aspect of 1; it costs OHIF's angle under 0.25 degree
 
 MEASUREMENT_REPORT = Code("126000", "DCM", "Imaging Measurement Report")
-# Under the usual title, OHIF would look for measurements and show a black viewport.
-REJECTION_REPORT = Code("18748-4", "LN", "Diagnostic Imaging Report")
+# OHIF shows this title's report as text. Under the usual one, it shows nothing but the lines.
+TEXT_REPORT = Code("18748-4", "LN", "Diagnostic Imaging Report")
 LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
 ENGLISH = Code("en", "RFC5646", "English")
 OBSERVER_TYPE, DEVICE = Code("121005", "DCM", "Observer Type"), Code("121007", "DCM", "Device")
@@ -80,8 +82,8 @@ def structured_report(result: Measurement, film: Film, predecessor: Any = None) 
         earlier = _predecessor(result, source, predecessor)
         revision = [earlier.instance, *edits_of(result)] if earlier else []
         own = output_reference(uid.ComprehensiveSRStorage, result, source, *revision)
-        report = new_instance(result, film, own, SERIES_NUMBER, "vldet Cobb angles")
-        title = MEASUREMENT_REPORT if result.curves else REJECTION_REPORT
+        report = new_instance(result, film, own, SERIES_NUMBER, "Cobb angles")
+        title = MEASUREMENT_REPORT if ohif_can_draw(result, header_of(film)) else TEXT_REPORT
         report.update(container(title, _content(result, source, own)))
         del report.RelationshipType  # the root has no parent
         report.update(
@@ -103,6 +105,14 @@ def structured_report(result: Measurement, film: Film, predecessor: Any = None) 
             report.PredecessorDocumentsSequence = earlier.study_sequence()
         embed_result(report, json.dumps(to_fields(result)))
         return report
+
+
+def ohif_can_draw(result: Measurement, header: Dataset) -> bool:
+    """OHIF 3.13 exchanges the two pixel spacings as it places a line, and so shows a wrong angle
+    unless pixels are square. It goes by the header, whatever a keyword told vldet."""
+    stated = (aspect_of(numbers(header, tag)) for tag in ("PixelSpacing", "ImagerPixelSpacing"))
+    aspects = (result.image.pixel_aspect, next(filter(None, stated), 1.0))
+    return bool(result.curves) and all(abs(aspect - 1) <= MOST_OBLONG for aspect in aspects)
 
 
 def _predecessor(result: Measurement, source: Reference, given: Any) -> Reference | None:

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from pydicom import Dataset, dcmread
+from pydicom.dataelem import RawDataElement
 
 from ...errors import InputError
 from ...quiet import quietly
@@ -25,6 +26,10 @@ def read_report(source: Any) -> Dataset:
         )
     with quietly("The report cannot be read as DICOM"):
         report = source if isinstance(source, Dataset) else dcmread(source, stop_before_pixels=True)
+        # pydicom reads a tree that is cut short as one with fewer branches.
+        tree = report.get_item("ContentSequence")
+        if isinstance(tree, RawDataElement) and len(tree.value or b"") < tree.length:
+            raise InputError("The report is truncated.")
         if report.get("ValueType") != "CONTAINER":
             raise InputError("This DICOM file is no structured report, or is truncated.")
     return report
