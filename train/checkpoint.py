@@ -1,8 +1,9 @@
 """Checkpoints: safetensors files that carry their own configuration."""
 
+import copy
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -44,15 +45,22 @@ class Checkpoint:
         )
 
     def save(self, path: PathLike) -> None:
+        header = {"network": asdict(self.network.config), "provenance": self.provenance}
+        header |= {"ranges": self.ranges, "thresholds": self.thresholds}
+        write_tensors(path, self._stored_tensors(), header)
+
+    def as_stored(self) -> Self:
+        """A copy with the weights that saving and loading would give."""
+        network = copy.deepcopy(self.network)
+        network.load_state_dict(self._stored_tensors())
+        return replace(self, network=network)
+
+    def _stored_tensors(self) -> dict[str, Tensor]:
         """Kernels are stored in FP16. Biases and batch statistics, which are few, stay FP32."""
-        tensors = {
+        return {
             name: tensor.half() if tensor.ndim > 1 else tensor
             for name, tensor in self.network.state_dict().items()
         }
-        header = {"network": asdict(self.network.config), "provenance": self.provenance}
-        write_tensors(
-            path, tensors, {**header, "ranges": self.ranges, "thresholds": self.thresholds}
-        )
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -86,7 +94,7 @@ def read_tensors(path: PathLike) -> tuple[dict[str, Tensor], dict[str, Any]]:
             header = json.loads(metadata[METADATA_KEY])
             version = int(header["format"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError) as error:
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise DataError(f"{path} is not a vldet checkpoint, or it is cut short.") from error
     if version > CHECKPOINT_FORMAT:
         raise DataError(f"{path} has format {version}; upgrade vldet to read it.")

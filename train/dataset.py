@@ -8,21 +8,24 @@ import cv2
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
-from runtime.backends.candidates import INVERTED, TURNS
+from runtime.backends.base import Backend
+from runtime.backends.candidates import IMPLANT, INVERTED, NOISY, STITCHED, TURNS
 from runtime.backends.preprocess import normalise, shrink, whole_bands
-from runtime.errors import InputError
 from runtime.geometry import VERTEBRA_COUNT, Array, Box
-from runtime.read import read_film
+from runtime.locate import find_spine
 from runtime.read.film import Film
-from train.aasce import DataError, LabelledFilm, repair
 from train.augment import paper_tones, smooth_noise, strong_tones, warp
 from train.config import NetworkConfig, Recipe
+from train.films import open_film
 from train.hardships import Scene, add_hardships, choose_presentation
+from train.labels.labelled import LabelledFilm, sound_labels
+from train.partial import WHOLE, Coverage, complete
 from train.targets import build_targets
 from train.views import paper_frame, sideways_frame, strong_frame
 
 NOISE_SHARE = 0.015  # of an epoch's films, under strong augmentation
 TAUGHT_SHARE = 0.4  # of the images that a teacher could see; it costs as much as the student's step
+SUSPECTED = 0.2  # the probability from which a film may have a trait
 FINENESS = 2.05  # a held spine's height over the input's, so that close views are sharp
 
 
@@ -32,37 +35,43 @@ class Example:
     landmarks: Array  # (17, 4, 2); where there is no spine, they only steer the crop
     trusted: Array  # (17,) vertebrae whose corners are fit to learn from
     has_spine: bool = True
+    coverage: Coverage = WHOLE
+    suspected_traits: tuple[int, ...] = ()  # that the film may have of its own
 
 
-def open_film(path: Path) -> Film:
-    try:
-        return read_film(path)
-    except InputError as error:
-        raise DataError(f"{path}: {error}") from error
+def load_examples(
+    films: Sequence[LabelledFilm], input_height: int, judge: Backend | None = None
+) -> list[Example]:
+    """The films whose labels are sound or can be repaired, upright.
 
-
-def load_examples(films: Sequence[LabelledFilm], input_height: int) -> list[Example]:
-    """The films whose labels are sound or can be repaired."""
+    No label says whether a film has implants, noise or a seam. Where `judge` suspects one, the
+    film does not teach that it has none.
+    """
     examples = []
-    for labelled in films:
-        if repaired := repair(labelled.landmarks):
-            landmarks, trusted = repaired
-            film = open_film(labelled.path)
-            if (landmarks.max(axis=(0, 1)) > 1.1 * np.array([film.width, film.height])).any():
-                raise DataError(
-                    f"The label of {labelled.path} reaches past its {film.width} x {film.height} "
-                    "pixels; `p2` must hold x, then y, for the film at this size."
-                )
-            spine_share = np.ptp(landmarks[..., 1]) / film.height
-            pixels, scale = _shrunken(film, round(FINENESS * input_height / spine_share))
-            examples.append(Example(pixels, landmarks * scale, trusted))
+    for labelled, film, label, is_sound in sound_labels(films):
+        film = film.upright()
+        landmarks, coverage = complete(
+            film.from_source(label), labelled.places, labelled.knows_levels, film.height
+        )
+        trusted = coverage.labelled.copy()
+        trusted[coverage.labelled] = is_sound
+        spine_share = np.ptp(landmarks[..., 1]) / film.height
+        pixels, scale = _shrunken(film, round(FINENESS * input_height / spine_share))
+        suspected = _suspected_traits(film, judge) if judge and judge.info.describes_film else ()
+        examples.append(Example(pixels, landmarks * scale, trusted, True, coverage, suspected))
     return examples
+
+
+def _suspected_traits(film: Film, judge: Backend) -> tuple[int, ...]:
+    seen = find_spine(film, judge).traits
+    chances = {IMPLANT: seen.implant, NOISY: seen.noisy, STITCHED: seen.stitched}
+    return tuple(trait for trait, chance in chances.items() if chance > SUSPECTED)
 
 
 def load_negatives(paths: Sequence[Path], input_height: int) -> list[Example]:
     """Films that show no frontal spine."""
     height = round(FINENESS * input_height)
-    return [_negative(_shrunken(open_film(path), height)[0]) for path in paths]
+    return [_negative(_shrunken(open_film(path).upright(), height)[0]) for path in paths]
 
 
 def _shrunken(film: Film, height: int) -> tuple[Array, Array]:
@@ -109,8 +118,11 @@ class Epoch(Dataset[dict[str, Array]]):
         example = _noise(config.input_size, rng) if is_noise else self.examples[index]
         scene, clean = self._scene(example, rng)
         trusted = example.trusted & scene.shows_spine
-        targets = build_targets(scene.landmarks, trusted, config, recipe, rng, scene.exposed_rows)
+        targets = build_targets(
+            scene.landmarks, trusted, config, recipe, rng, scene.exposed_rows, example.coverage
+        )
         targets["heatmap"] *= scene.shows_spine
+        targets["heatmap_mask"] |= not scene.shows_spine
         is_taught = scene.shows_spine and scene.is_aligned and rng.random() < TAUGHT_SHARE
         return {
             "image": normalise(scene.image)[None],
@@ -130,7 +142,7 @@ class Epoch(Dataset[dict[str, Array]]):
         if describes_film and not example.has_spine:  # no way of holding it shows a spine
             turns, inverted = int(rng.choice((0, 0, 2, turns))), rng.random() < 0.25
         if turns % 2:
-            frame, size = sideways_frame(landmarks, rng), size[::-1]
+            frame, size = sideways_frame(landmarks[example.coverage.labelled], rng), size[::-1]
         elif strong:
             frame = strong_frame(pixels.shape, landmarks, size[1] / size[0], rng)
         else:
@@ -141,6 +153,9 @@ class Epoch(Dataset[dict[str, Array]]):
         if describes_film:
             if not turns % 2:
                 add_hardships(scene, rng)
+                example.coverage.forget_guessed_traits(scene.traits)
+                for trait in example.suspected_traits:
+                    scene.traits[trait] = scene.traits[trait] or np.nan
             if not scene.shows_spine:
                 scene.traits[:] = np.nan
             if example.has_spine:
@@ -149,6 +164,11 @@ class Epoch(Dataset[dict[str, Array]]):
         scene.image = np.ascontiguousarray(scene.image)
         return scene, np.ascontiguousarray(np.rot90(clean, -turns))
 
-    def batches(self, workers: int = 0) -> DataLoader[dict[str, Array]]:
-        size = min(self.recipe.batch_size, len(self))
-        return DataLoader(self, size, drop_last=True, num_workers=workers)
+    def batches(
+        self, workers: int = 0, rank: int = 0, ranks: int = 1
+    ) -> DataLoader[dict[str, Array]]:
+        """One rank's equal share of each batch."""
+        share = min(self.recipe.batch_size, len(self)) // ranks
+        steps = len(self) // (share * ranks)
+        positions = np.arange(steps * ranks * share).reshape(steps, ranks, share)[:, rank]
+        return DataLoader(self, batch_sampler=positions.tolist(), num_workers=workers)

@@ -13,6 +13,7 @@ from train.config import NetworkConfig, Recipe
 from train.errors import DataError
 from train.losses import compute_losses, total_loss
 from train.network import Block, ContextStage, VLDet
+from train.ranks import share_of
 
 RANKING_BATCHES = 24
 # The batch norms whose outputs are summed, and so must keep the same channels, by name.
@@ -40,13 +41,14 @@ class Tutor:
     def loss(self, imitation: Tensor, batch: dict[str, Tensor]) -> Tensor:
         """The squared difference of the two last maps, about the vertebrae's centres."""
         chosen = batch["is_taught"]
+        weight = batch["heatmap"][chosen, 0]
+        total_weight = share_of(weight.sum())  # every rank must ask, whether it is taught or not
         if not chosen.any():
             return 0 * imitation.sum().float()
         with torch.no_grad():
             target = self.teacher.features(batch["clean"][chosen].to(self.dtype))
-        weight = batch["heatmap"][chosen, 0]
         error = (imitation[chosen] - target).square().mean(dim=1, dtype=torch.float32)
-        return (error * weight).sum() / weight.sum().clamp(min=1)
+        return (error * weight).sum() / total_weight
 
 
 def cut_student(
@@ -56,7 +58,9 @@ def cut_student(
     the teacher's."""
     student = VLDet(config)
     mine, theirs = student.state_dict(), teacher.state_dict()
-    shared = [name for name in mine if not name.startswith("film.")]
+    heads = [name for name in student.heads if _means_the_same(name, teacher, config)]
+    fresh = {"film", *student.heads} - set(heads)
+    shared = [name for name in mine if name.partition(".")[0] not in fresh]
     if teacher.config.input_size != config.input_size or not all(
         name in theirs and all(map(int.__le__, mine[name].shape, theirs[name].shape))
         for name in shared
@@ -87,7 +91,7 @@ def cut_student(
         for norm in group:
             for part in ("weight", "bias", "running_mean", "running_var"):
                 cut[f"{norm}.{part}"] = theirs[f"{norm}.{part}"][kept[group]]
-    for head in ("heatmap", *student.heads):
+    for head in ("heatmap", *heads):
         cut[f"{head}.hidden.weight"] = theirs[f"{head}.hidden.weight"][:, last]
     student.load_state_dict(cut, strict=False)
 
@@ -95,6 +99,15 @@ def cut_student(
     nn.init.zeros_(adapter.weight)
     adapter.weight.data[last, torch.arange(len(last))] = 1
     return student, adapter
+
+
+def _means_the_same(head: str, teacher: VLDet, config: NetworkConfig) -> bool:
+    """Another of the paper's variants gives a head other targets, so it starts afresh."""
+    variant = {
+        "corners": (config.corners, teacher.config.corners),
+        "vli": (config.vli, teacher.config.vli),
+    }
+    return head in teacher.heads and len(set(variant.get(head, ()))) < 2
 
 
 def _importance(

@@ -19,10 +19,10 @@ from runtime.backends.base import Backend
 from runtime.geometry import VERTEBRA_COUNT, Array, centres, down, length
 from runtime.locate.search import find_spine
 from runtime.read.film import Film
-from train.aasce import list_films, write_labelled_film
 from train.backend import TorchBackend
 from train.checkpoint import Checkpoint
-from train.dataset import open_film
+from train.films import list_films, open_film
+from train.labels.aasce import write_labelled_film
 from train.synthetic import random_film
 
 DRAWN_FILMS = 8
@@ -66,7 +66,8 @@ def spans(films: Path, teacher: Backend) -> Iterator[tuple[Path, Film, float, fl
     with Path(__file__).with_name("spine_spans.csv").open() as file:
         for name, top, bottom in list(csv.reader(file))[1:]:
             film = open_film(films / name)
-            yield films / name, film, *np.array([top, bottom], float) / 100 * film.height
+            rows = film.height / 100
+            yield films / name, film, float(top) * rows, float(bottom) * rows
     for folder in CROPPED_FOLDERS:
         for path in filterfalse(is_held_back, list_films(films / folder)):
             film = open_film(path)

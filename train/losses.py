@@ -10,6 +10,7 @@ from runtime.backends.candidates import INVERTED, TURNS
 from runtime.geometry import VERTEBRA_COUNT
 from train.config import NetworkConfig, Recipe
 from train.decode import decode_corners
+from train.ranks import share_of
 
 WEIGHTS = {
     "heatmap": 1.0,
@@ -39,7 +40,7 @@ def compute_losses(
     if config.corners == "polar":
         corner_error = torch.cat([corner_error[..., 0::2], _wrap(corner_error[..., 1::2])], dim=-1)
     terms = {
-        "heatmap": focal_loss(outputs["heatmap"], targets["heatmap"]),
+        "heatmap": focal_loss(outputs["heatmap"], targets["heatmap"], targets["heatmap_mask"]),
         "offset": _mean_l1(outputs["offset"] - targets["offset"], mask),
         "corners": _mean_l1(corner_error, mask),
     }
@@ -47,7 +48,8 @@ def compute_losses(
         if name in outputs:
             terms[name] = _mean_l1(outputs[name] - targets[name], targets[f"{name}_mask"])
     if "vli" in outputs:
-        terms["vli"] = _mean_l1(outputs["vli"] * VLI_OUTPUT_SCALE - targets["vli"], mask)
+        line_error = outputs["vli"] * VLI_OUTPUT_SCALE - targets["vli"]
+        terms["vli"] = _mean_l1(line_error, targets["vli_mask"])
 
     landmarks = decode_corners(targets["cells"], outputs["offset"], outputs["corners"], config)
     tilts = _tilts_deg(landmarks, targets["pixel_aspect"])
@@ -60,7 +62,7 @@ def compute_losses(
     if config.predicts_levels:
         logits = outputs["level"].transpose(1, 2)
         surprise = functional.cross_entropy(logits, targets["level"], reduction="none")
-        terms["level"] = _mean(surprise, mask)
+        terms["level"] = _mean(surprise, targets["level_mask"])
         # The likelihood of a Laplace distribution, whose scale is the mean absolute error.
         log_scale = outputs["tilt_error"][..., 0]
         error = (tilts - true_tilts)[..., 0].abs().detach()
@@ -84,13 +86,14 @@ def total_loss(terms: dict[str, Tensor]) -> Tensor:
     return torch.stack([WEIGHTS[name] * value for name, value in terms.items()]).sum()
 
 
-def focal_loss(logits: Tensor, heatmap: Tensor) -> Tensor:
-    """CornerNet's focal loss with alpha 2 and beta 4, per centre."""
+def focal_loss(logits: Tensor, heatmap: Tensor, known: Tensor) -> Tensor:
+    """CornerNet's focal loss with alpha 2 and beta 4, per centre, over the `known` cells."""
     is_centre = heatmap == 1
     score = logits.sigmoid()
     missed = (1 - score) ** 2 * functional.logsigmoid(logits)
     false = (1 - heatmap) ** 4 * score**2 * functional.logsigmoid(-logits)
-    return -torch.where(is_centre, missed, false).sum() / is_centre.sum().clamp(min=VERTEBRA_COUNT)
+    loss = -torch.where(is_centre, missed, false * known).sum()
+    return loss / share_of(is_centre.sum(), least=VERTEBRA_COUNT)
 
 
 def _wrap(radians: Tensor) -> Tensor:
@@ -98,7 +101,7 @@ def _wrap(radians: Tensor) -> Tensor:
 
 
 def _mean(values: Tensor, mask: Tensor) -> Tensor:
-    return (values * mask).sum() / mask.sum().clamp(min=1)
+    return (values * mask).sum() / share_of(mask.sum())
 
 
 def _mean_l1(errors: Tensor, mask: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from runtime.geometry import VERTEBRA_COUNT, Array, across, centres, length, tilt_deg, wrap_deg
+from runtime.geometry import Array, across, centres, down, length, tilt_deg, wrap_deg
 
 REGIONS = {"whole": slice(None), "upper": slice(10), "lower": slice(10, None)}
 
@@ -15,13 +15,13 @@ def smape(predicted: Array, true: Array) -> Array:
 
 
 def detection_errors(predicted: Array, true: Array, matched: bool = False) -> Array:
-    """(17, 2) pixels: each label's centre error and mean corner error; NaN with no prediction.
+    """(N, 2) pixels: each label's centre error and mean corner error; NaN with no prediction.
 
     Vertebrae pair by index from the top or, with `matched` (self-adaptive MDE), by the Hungarian
     method. A label left without a partner takes the nearest prediction.
     """
     if not len(predicted):
-        return np.full((VERTEBRA_COUNT, 2), np.nan)
+        return np.full((len(true), 2), np.nan)
     distances = length(centres(true)[:, None] - centres(predicted))
     partners = distances.argmin(axis=1)
     if matched:
@@ -32,6 +32,13 @@ def detection_errors(predicted: Array, true: Array, matched: bool = False) -> Ar
         partners[:paired] = np.arange(paired)
     corner_errors = length(predicted[partners] - true).mean(axis=1)
     return np.stack([distances[np.arange(len(true)), partners], corner_errors], axis=1)
+
+
+def labelled_stretch(predicted: Array, true: Array) -> Array:
+    """Which predictions lie on a partial label's vertebrae; all, if under two do."""
+    distances = length(centres(predicted)[:, None] - centres(true))
+    shared = (distances < 0.75 * length(down(true))).any(axis=1)
+    return shared if shared.sum() > 1 else np.ones_like(shared)
 
 
 def tilt_errors_deg(predicted: Array, true: Array) -> Array:

@@ -8,6 +8,7 @@ from scipy.interpolate import interp1d
 
 from runtime.geometry import VERTEBRA_COUNT, Array, across, centres, down, length
 from train.config import LINE_POINTS, STRIDE, NetworkConfig, Recipe
+from train.partial import WHOLE, Coverage
 
 _AROUND = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
 
@@ -19,8 +20,9 @@ def build_targets(
     recipe: Recipe,
     rng: np.random.Generator,
     exposed_rows: tuple[float, float] = (0, np.inf),
+    coverage: Coverage = WHOLE,
 ) -> dict[str, Array]:
-    """Targets for 17 vertebrae, of which some may lie off the image.
+    """Targets for 17 vertebrae, of which some may lie off the image or have no label.
 
     Regression targets have 17 rows for the centre cells, then 17 for each round of neighbours.
     """
@@ -29,6 +31,7 @@ def build_targets(
     extent = np.array([config.input_width, config.input_height]) // STRIDE
     visible = ((middle >= 0) & (middle < extent)).all(axis=1)
     visible &= np.digitize(middle[:, 1] * STRIDE, exposed_rows) == 1
+    visible &= coverage.labelled
     usable = visible & trusted
 
     next_centre = np.diff(middle, axis=0, append=middle[-1:])
@@ -40,6 +43,8 @@ def build_targets(
         "cpie": next_centre,
         "avie": disc.reshape(-1, 4),
         "mask": usable,
+        "level_mask": usable & coverage.knows_levels,
+        "vli_mask": usable & coverage.is_whole,  # the line runs from T1 to L5
         "cpie_mask": usable & np.append(usable[1:], False),
         "avie_mask": usable & np.append(False, usable[:-1]),
     }
@@ -55,6 +60,7 @@ def build_targets(
     targets["cells"] = cells.reshape(-1, 2).astype(np.int64)
     targets["offset"] = (middle - cells).reshape(-1, 2)
     targets["heatmap"] = draw_heatmap(corners[visible], extent)[None]
+    targets["heatmap_mask"] = coverage.known_cells(middle, extent)[None] | (targets["heatmap"] == 1)
     return {
         name: value.astype(np.float32) if value.dtype == np.float64 else value
         for name, value in targets.items()

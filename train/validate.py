@@ -1,29 +1,38 @@
 """Score a network during training, through the runtime's own search and angles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from runtime.backends.base import Backend
-from runtime.locate.search import find_spine
+from runtime.geometry import Array
+from runtime.locate import find_spine, locate
 from runtime.measure.aasce import aasce_angles
-from train.aasce import LabelledFilm, repair
-from train.dataset import open_film
-from train.metrics import detection_errors, smape, tilt_errors_deg
+from runtime.read.film import Film
+from train.labels.labelled import LabelledFilm, sound_labels, to_physical
+from train.metrics import detection_errors, labelled_stretch, smape, tilt_errors_deg
+
+Scores = dict[str, float]
 
 
-def validate(backend: Backend, films: Sequence[LabelledFilm]) -> dict[str, float]:
-    """Scores against repaired labels, with no film rejected: a young network's peaks are low."""
-    predicted, true, errors, tilt_errors = [], [], [], []
-    for labelled in films:
-        if repaired := repair(labelled.landmarks):
-            film = open_film(labelled.path)
-            landmarks = find_spine(film, backend).vertebrae.landmarks
-            predicted.append(aasce_angles(landmarks, film.height))
-            true.append(aasce_angles(repaired[0], film.height))
-            if len(landmarks):
-                errors.append(detection_errors(landmarks, repaired[0])[:, 1].mean())
-                tilt_errors.append(tilt_errors_deg(landmarks, repaired[0]).mean())
+def validate(backend: Backend, films: Sequence[LabelledFilm]) -> Scores:
+    """Against repaired labels, over the stretch of each spine that is labelled."""
+    predicted, true, errors, tilt_errors, rejected = [], [], [], [], []
+    for labelled, film, label, _ in sound_labels(films):
+        upright = film.upright()
+        found = locate(film, backend).landmarks
+        rejected.append(not len(found))
+        if rejected[-1]:  # a young network's peaks are low, and its best chain still shows progress
+            found = upright.to_source(find_spine(upright, backend).vertebrae.landmarks)
+        found, label = to_physical(film, found), to_physical(film, label)
+        if not labelled.is_whole:
+            found = found[labelled_stretch(found, label)]
+        height = round(upright.height * upright.pixel_aspect)
+        predicted.append(aasce_angles(found, height))
+        true.append(aasce_angles(label, height))
+        if len(found):
+            errors.append(detection_errors(found, label, not labelled.is_whole)[:, 1].mean())
+            tilt_errors.append(tilt_errors_deg(found, label).mean())
     largest_error = np.subtract(predicted, true)[:, 0]
     return {
         "smape": float(smape(np.array(predicted), np.array(true)).mean()),
@@ -31,9 +40,20 @@ def validate(backend: Backend, films: Sequence[LabelledFilm]) -> dict[str, float
         "bias_deg": float(largest_error.mean()),
         "tilt_deg": float(np.mean(tilt_errors or 90.0)),
         **({"mde_px": float(np.mean(errors))} if errors else {}),
+        "rejected": float(np.mean(rejected)),
     }
 
 
-def badness(scores: dict[str, float]) -> float:
+def badness(scores: Scores) -> float:
     """What epochs are chosen by. SMAPE would not do: one flipped branch moves it by a point."""
     return scores["mae_deg"] + scores["tilt_deg"]
+
+
+def is_no_worse(scores: Scores, start: Scores) -> bool:
+    """A fine-tune may not buy one of these with another."""
+    return all(scores[name] <= start[name] for name in ("mae_deg", "tilt_deg", "rejected"))
+
+
+def films_with_landmarks(films: Sequence[LabelledFilm]) -> Iterator[tuple[Film, Array]]:
+    """As `fit_thresholds` takes them."""
+    return ((sound.film, sound.landmarks) for sound in sound_labels(films))
