@@ -21,6 +21,7 @@ DOUBTS = {
     "mirrored": "One film seems to be the other's mirror image, and was compared as such.",
     "different_shape": "The two spines do not look alike; check the patient and the sides.",
     "missing_vertebra": "An end vertebra is on one film only; its curve is cut short or left out.",
+    "within_noise": "The noise exceeds 5 degrees, and could have made or hidden a change.",
 }
 
 
@@ -57,6 +58,8 @@ class Changes:
         reasons = [code for code, visit in visits.items() if visit.status == "review"] + doubts
         if not is_complete:
             reasons.append("missing_vertebra")
+        if any(curve.noise > max(CHANGE_DEG, abs(curve.change) - CHANGE_DEG) for curve in curves):
+            reasons.append("within_noise")
         pairs = tuple(zip(pairing.earlier.tolist(), pairing.later.tolist(), strict=True))
         return cls(earlier, later, curves, pairs, pairing.mirrored, tuple(reasons))
 

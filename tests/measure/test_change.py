@@ -91,6 +91,12 @@ def test_a_film_shown_from_behind():
     assert "different_shape" in misled.reasons
 
 
+def test_uneven_differences_are_noise_and_ask_for_review():
+    comparison = compare(result_of(), result_of(spine_landmarks(TILTS + 2 * (-1) ** np.arange(17))))
+    assert comparison.major_curve.noise == pytest.approx(12)
+    assert comparison.reasons == ("within_noise",)
+
+
 def test_a_visits_doubts_carry_over():
     comparison = compare(result_of(), result_of(reasons=("implant",)))
     assert (comparison.status, comparison.reasons) == ("review", ("later_needs_review",))
