@@ -5,7 +5,6 @@ On Debian: apt-get install dcmtk orthanc
 
 import io
 import json
-import os
 import random
 import shutil
 import socket
@@ -92,11 +91,8 @@ class Server:
     def start(self) -> Self:
         with self.log.open("ab") as log:
             begins = log.tell()
-            # Without the variable, DCMTK's library holds each answer back for 40 ms.
-            environment = {**os.environ, "TCP_NODELAY": "1"}
-            process = self.process = subprocess.Popen(
-                self._command, stdout=log, stderr=log, cwd=ROOT, env=environment
-            )
+            process = subprocess.Popen(self._command, stdout=log, stderr=log, cwd=ROOT)
+        self.process = process
 
         def is_ready() -> bool:
             lines = self.log.read_bytes()[begins:].decode(errors="replace")

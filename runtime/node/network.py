@@ -2,7 +2,9 @@
 
 import socket
 import ssl
+import sys
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from pynetdicom.events import Event
 from ..errors import InputError
 
 SILENCE_S = 60  # after which a peer is taken to be gone
+PACKET_BYTES = 2**20  # the longest that a sender is asked for; each packet has a fixed cost
 
 
 def ae_title(text: str) -> str:
@@ -69,11 +72,26 @@ def application(title: str) -> AE:
 
 
 def tune_socket(event: Event) -> None:
-    """pynetdicom would wait for ever within a packet, and lets small ones be held back 40 ms."""
-    connection = event.assoc.dul.socket.socket  # type: ignore[union-attr]
-    assert connection is not None
+    """pynetdicom would wait for ever within a packet, let small ones be held back 40 ms, and read
+    large ones 4 KiB at a time."""
+    transport: Any = event.assoc.dul.socket
+    connection = transport.socket
+    transport.recv = partial(_receive, connection)
     connection.settimeout(SILENCE_S)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+
+def _receive(connection: socket.socket, size: int) -> bytearray:
+    """`size` bytes, or fewer if the peer hangs up."""
+    if size > 16 * PACKET_BYTES:  # some senders overstep what was agreed, but not by this much
+        raise ConnectionError("The packet is too long.")
+    if sys.platform == "linux":  # DCMTK holds back the rest of a packet until we acknowledge
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, True)
+    packet, filled = bytearray(size), 0
+    while filled < size and (count := connection.recv_into(memoryview(packet)[filled:])):
+        filled += count
+    del packet[filled:]
+    return packet
 
 
 class _LateHandshake(ssl.SSLContext):

@@ -15,7 +15,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from ..errors import InputError
 from ..read.dicom_pixels import TRANSFER_SYNTAXES
-from .network import Caller, application, tune_socket
+from .network import PACKET_BYTES, Caller, application, tune_socket
 from .spool import Spool
 
 FILM_CLASSES = (
@@ -61,7 +61,7 @@ class Receiver:
     def listening(self, host: str, port: int, tls: ssl.SSLContext | None = None) -> Iterator[None]:
         entity = application(self._title)
         entity.maximum_associations = MOST_ASSOCIATIONS
-        entity.maximum_pdu_size = 2**20  # the default's small packets cost a large film 0.1 s
+        entity.maximum_pdu_size = PACKET_BYTES
         entity.add_supported_context(Verification)
         syntaxes = dict.fromkeys((*PREFERRED_SYNTAXES, *TRANSFER_SYNTAXES))
         for kind in (*FILM_CLASSES, REPORT_CLASS):
