@@ -3,7 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from runtime.backends.candidates import IMPLANT, STITCHED
+
 STRIDE = 4  # input pixels to a cell of the heatmap
+MARKED_TRAITS, MARK_STRIDE = [IMPLANT, STITCHED], 16  # the film head is also told where these are
 LINE_POINTS = 100
 CORNER_FORMS = ("polar", "relative", "absolute")
 LINE_SETS = {"none": 0, "middle": 1, "all": 3}  # how many vertebral lines VLI predicts
@@ -145,9 +148,9 @@ PRESETS["edge"] = (
     ),
     replace(
         PRESETS["teacher"][1],
-        epochs=170,
+        epochs=120,
         batch_size=8,
-        learning_rate=2.5e-3,
+        learning_rate=1.8e-3,
         weight_decay=0.03,
         frozen_stem=False,
     ),

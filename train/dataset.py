@@ -17,7 +17,7 @@ from runtime.read.film import Film
 from train.augment import paper_tones, smooth_noise, strong_tones, warp
 from train.config import NetworkConfig, Recipe
 from train.films import open_film
-from train.hardships import Scene, add_hardships, choose_presentation
+from train.hardships import Scene, add_hardships, choose_presentation, marked_cells
 from train.labels.labelled import LabelledFilm, sound_labels
 from train.partial import WHOLE, Coverage, complete
 from train.targets import build_targets
@@ -129,6 +129,7 @@ class Epoch(Dataset[dict[str, Array]]):
             "clean": normalise(clean)[None],
             "is_taught": np.array(is_taught),
             "traits": scene.traits,
+            "marks": marked_cells(scene),
             "pixel_aspect": np.array(scene.pixel_aspect, np.float32),
             **targets,
         }

@@ -44,7 +44,7 @@ class Detector(nn.Module):
         self.dense = dense
 
     def forward(self, image: Tensor) -> Tensor:
-        coarse, _, features = self.network.maps(image.to(next(self.parameters()).dtype))
+        encoded, decoded, features = self.network.maps(image.to(next(self.parameters()).dtype))
         # Ranking and coordinates are float32 whatever the network's precision.
         scores, cells = find_peaks(
             self.network.heatmap(features).float(), self.network.config.peaks
@@ -52,7 +52,7 @@ class Detector(nn.Module):
         rows = self.rows_at(features, scores, cells)
         if self.network.film is None:
             return rows
-        logits = self.network.film(coarse)
+        logits = self.network.film(self.network.film.cells(encoded, decoded))
         traits = torch.cat([logits[:, TURNS].softmax(dim=1), logits[:, INVERTED:].sigmoid()], dim=1)
         # As one more row, they leave the GPU in the same copy.
         return torch.cat([rows, functional.pad(traits, (1, 0))])

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from runtime.backends import candidates as trait
 from runtime.geometry import Array, across, centres, length
+from train.config import MARK_STRIDE, MARKED_TRAITS
 from train.implants import draw_implant, draw_ornament, lay_metal
 
 
@@ -19,6 +20,7 @@ class Scene:
     shows_spine: bool = True  # upright and with bone bright; nothing else is to be detected
     is_aligned: bool = True  # each vertebra is still where the clean image has it
     exposed_rows: tuple[float, float] = (0, np.inf)  # the rest is collimated away
+    marks: dict[int, Array] = field(default_factory=dict)  # for a trait, the pixels that show it
     # What the film head should say; NaN where it is unknown or a matter of degree.
     traits: Array = field(default_factory=lambda: np.full(trait.TRAIT_COUNT, np.nan, np.float32))
 
@@ -31,7 +33,7 @@ def add_hardships(scene: Scene, rng: Generator) -> None:
         scene.image = lay_metal(scene.image, cover, rng)
     if rng.random() < 0.2:
         _add_implant(scene, rng)
-    if rng.random() < 0.07:
+    if rng.random() < 0.09:
         _add_seam(scene, rng)
     _cut_ends(scene, rng)
     if rng.random() < 0.08:
@@ -49,6 +51,7 @@ def _grade(value: float, surely_not: float, surely: float) -> float:
 def _add_implant(scene: Scene, rng: Generator) -> None:
     cover = draw_implant(scene.image.shape, scene.landmarks, rng)
     scene.image = lay_metal(scene.image, cover, rng)
+    scene.marks[trait.IMPLANT] = cover
     scene.traits[trait.IMPLANT] = _grade(float(cover.sum()), 0, 40)  # it may lie off a cut view
 
 
@@ -64,6 +67,9 @@ def _add_seam(scene: Scene, rng: Generator) -> None:
     image[row:] = lower[row:] * (rng.uniform(0.8, 1.2) if rng.random() < 0.5 else 1)
     scene.landmarks = landmarks + (centres(landmarks)[:, 1] > row)[:, None, None] * shift
     scene.is_aligned = False
+    column = int(np.interp(row, *centres(landmarks).T[::-1]))
+    scene.marks[trait.STITCHED] = seam = np.zeros_like(image)
+    seam[max(row - 6, 0) : row + 6, max(column - 48, 0) : max(column + 48, 0)] = 1
     crosses_spine = landmarks[1, 0, 1] < row < landmarks[-2, 3, 1]
     scene.traits[trait.STITCHED] = _grade(abs(shift[0]) / size * crosses_spine, -1, 0.2)
 
@@ -95,6 +101,17 @@ def _add_noise(scene: Scene, rng: Generator) -> None:
         noise /= noise.std()
     scene.image = np.clip(scene.image + float(sigma) * noise, 0, 1.3)
     scene.traits[trait.NOISY] = _grade(sigma / spread, 0.3, 0.5)
+
+
+def marked_cells(scene: Scene) -> Array:
+    """(cells, marked traits): where the film head should see each."""
+    height, width = (side // MARK_STRIDE for side in scene.image.shape)
+    cells = np.zeros((height * width, len(MARKED_TRAITS)), np.float32)
+    for column, which in enumerate(MARKED_TRAITS):
+        if which in scene.marks:
+            shares = cv2.resize(scene.marks[which], (width, height), interpolation=cv2.INTER_AREA)
+            cells[:, column] = shares.ravel() > 0.04
+    return cells
 
 
 def choose_presentation(rng: Generator) -> tuple[int, bool]:

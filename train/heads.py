@@ -5,23 +5,37 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from runtime.backends.candidates import TRAIT_COUNT
+from train.config import MARKED_TRAITS
 
 FILM_HEAD_WIDTH = 64
 
 
 class FilmHead(nn.Module):
-    """Logits (B, TRAIT_COUNT) of what holds for the whole film: see `candidates.Traits`."""
+    """What holds for the whole film: see `candidates.Traits`.
 
-    def __init__(self, channels: int):
+    It reads the encoder as well as the decoder, which is taught to look past metal and seams.
+    """
+
+    def __init__(self, encoder_channels: int, decoder_channels: int):
         super().__init__()
-        self.local = nn.Linear(channels, FILM_HEAD_WIDTH)
+        self.from_encoder = nn.Linear(encoder_channels, FILM_HEAD_WIDTH)
+        self.from_decoder = nn.Linear(decoder_channels, FILM_HEAD_WIDTH, bias=False)
         self.hidden = nn.Linear(2 * FILM_HEAD_WIDTH, FILM_HEAD_WIDTH)
         self.out = nn.Linear(FILM_HEAD_WIDTH, TRAIT_COUNT)
+        # Only for training: from one label a film, neither implants nor seams are learned.
+        self.marks = nn.Linear(FILM_HEAD_WIDTH, len(MARKED_TRAITS))
+        nn.init.constant_(self.marks.bias, -4.0)
 
-    def forward(self, features: Tensor) -> Tensor:
-        cells = features.permute(0, 2, 3, 1).flatten(1, 2).to(self.local.weight.dtype)
-        cells = functional.relu(self.local(cells))
-        # Polarity shows everywhere, and one screw in a single cell.
+    def cells(self, encoded: Tensor, decoded: Tensor) -> Tensor:
+        """Two maps at stride 16 to (B, cells, FILM_HEAD_WIDTH)."""
+        encoded, decoded = (
+            part.permute(0, 2, 3, 1).flatten(1, 2).to(self.out.weight.dtype)
+            for part in (encoded, decoded)
+        )
+        return functional.relu(self.from_encoder(encoded) + self.from_decoder(decoded))
+
+    def forward(self, cells: Tensor) -> Tensor:
+        """Logits (B, TRAIT_COUNT). Polarity shows everywhere, and one screw in a single cell."""
         pooled = torch.cat([cells.mean(dim=1), cells.amax(dim=1)], dim=1)
         return self.out(functional.relu(self.hidden(pooled))).float()
 

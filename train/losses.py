@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from runtime.backends.candidates import INVERTED, TURNS
 from runtime.geometry import VERTEBRA_COUNT
-from train.config import NetworkConfig, Recipe
+from train.config import MARKED_TRAITS, NetworkConfig, Recipe
 from train.decode import decode_corners
 from train.ranks import share_of
 
@@ -24,11 +24,13 @@ WEIGHTS = {
     "landmarks": 0.25,  # input pixels
     "tilt": 0.4,  # degrees
     "angle": 0.08,  # degrees
-    "traits": 1.0,
+    "traits": 2.0,
+    "marks": 1.0,
     "distil": 30.0,
 }
 # The line's points lie tens of cells away, which a new head would take too long to reach.
 VLI_OUTPUT_SCALE = 16.0
+MARKED_CELLS = 8  # about as many as an average film has
 
 
 def compute_losses(
@@ -69,6 +71,11 @@ def compute_losses(
         terms["tilt_error"] = _mean(error * (-log_scale).exp() + log_scale, mask)
     if "film" in outputs:
         terms["traits"] = _traits_loss(outputs["film"], targets["traits"])
+        known = ~targets["traits"][:, None, MARKED_TRAITS].isnan()
+        surprise = functional.binary_cross_entropy_with_logits(
+            outputs["marks"], targets["marks"], known.float(), reduction="sum"
+        )
+        terms["marks"] = surprise / (MARKED_CELLS * len(known))
     return terms
 
 

@@ -112,7 +112,8 @@ class VLDet(nn.Module):
                 kernels = config.corner_kernels if name == "corners" else (3, 1)
                 self.heads[name] = Head(channels, config.head_width, outputs, kernels)
                 self.add_module(name, self.heads[name])
-        self.film = FilmHead(config.decoder_widths[0]) if config.describes_film else None
+        at_stride_16 = config.stage_widths[2], config.decoder_widths[0]
+        self.film = FilmHead(*at_stride_16) if config.describes_film else None
         if config.corners == "polar":
             self._start_from_a_typical_vertebra()
 
@@ -132,8 +133,9 @@ class VLDet(nn.Module):
         bias = self.get_parameter("corners.out.bias")
         bias.data = torch.tensor([[radius, theta] for theta in angles]).flatten()
 
-    def maps(self, images: Tensor) -> list[Tensor]:
-        """(B, 1, H, W) normalised images to the decoder's maps, at strides 16, 8 and 4."""
+    def maps(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, 1, H, W) normalised images to the encoder's and the decoder's maps at stride 16, and
+        the decoder's last."""
         features = self.stem(images)
         skips = []
         for stage in self.stages:
@@ -143,7 +145,7 @@ class VLDet(nn.Module):
         for block, skip in zip(self.decoder, skips[-2::-1], strict=True):
             features = block(features, skip)
             maps.append(features)
-        return maps
+        return skips[2], maps[0], features
 
     def features(self, images: Tensor) -> Tensor:
         """(B, C, H / 4, W / 4): what the heatmap and the heads at its cells read."""
@@ -151,8 +153,9 @@ class VLDet(nn.Module):
 
     def forward(self, images: Tensor, cells: Tensor) -> dict[str, Tensor]:
         """The last map, the logits of the heatmap and the film, and each other head at `cells`."""
-        coarse, _, features = self.maps(images)
+        encoded, decoded, features = self.maps(images)
         outputs = {name: head.at(features, cells) for name, head in self.heads.items()}
         if self.film:
-            outputs["film"] = self.film(coarse)
+            coarse = self.film.cells(encoded, decoded)
+            outputs.update(film=self.film(coarse), marks=self.film.marks(coarse).float())
         return {"features": features, "heatmap": self.heatmap(features).float(), **outputs}

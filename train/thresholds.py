@@ -16,7 +16,7 @@ from runtime import Result
 from runtime.backends.base import Backend
 from runtime.backends.model_info import ModelInfo
 from runtime.commands.tools import run_command
-from runtime.geometry import VERTEBRA_COUNT, Array, centres, down, length
+from runtime.geometry import VERTEBRA_COUNT, Array
 from runtime.locate import observe
 from runtime.locate.presentation import Sighting
 from runtime.locate.search import search
@@ -24,6 +24,9 @@ from runtime.measure.observation import Observation
 from runtime.read.film import Film
 from train.backend import TorchBackend
 from train.checkpoint import Checkpoint
+from train.metrics import labelled_stretch
+from train.splits import add_data_options, read_sides
+from train.validate import films_with_landmarks
 
 COVERAGE = 0.9
 FEWEST_FILMS = 19  # with fewer, the 90% quantile is the one worst film
@@ -54,9 +57,7 @@ class Trial:
         """Over the labelled stretch of the spine, where that is not all of it."""
         found = result.landmarks
         if len(self.label) < VERTEBRA_COUNT:
-            apart = length(centres(found)[:, None] - centres(self.label))
-            shared = (apart < length(down(self.label))).any(axis=1)
-            found = found[shared] if shared.sum() > 1 else found
+            found = found[labelled_stretch(found, self.label)]
         return abs(self._cobb_angle(found) - self._cobb_angle(self.label))
 
     def _cobb_angle(self, landmarks: Array) -> float:
@@ -141,13 +142,14 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m train.thresholds", description=__doc__)
     add = parser.add_argument
     add("--ckpt", type=Path, required=True, metavar="FILE")
-    add("--data", type=Path, required=True, metavar="DIR", help="as it was given to training")
+    add_data_options(parser)
     add("--out", type=Path, required=True, metavar="FILE", help="the checkpoint to write")
     options = parser.parse_args(argv)
 
     def refit() -> None:
         checkpoint = Checkpoint.load(options.ckpt)
-        thresholds = fit_thresholds(TorchBackend(checkpoint), validation_films(options.data))
+        films = films_with_landmarks(read_sides(options)[1])
+        thresholds = fit_thresholds(TorchBackend(checkpoint), films)
         replace(checkpoint, thresholds=thresholds).save(options.out)
         print(*(f"{name} {value}" for name, value in thresholds.items()), sep="\n")
 
