@@ -37,7 +37,7 @@ def main(count):
     sources = [form(pixels) for form in {**forms.LOSSLESS, **forms.LOSSY}.values()]
     files = [source for source in sources if isinstance(source, bytes)]
     outcomes = Counter()
-    with Analyzer() as analyzer:
+    with Analyzer(threads=1) as analyzer:
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
         for seed in range(count):
             faulthandler.dump_traceback_later(SECONDS_A_FILE, exit=True)

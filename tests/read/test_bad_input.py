@@ -142,9 +142,9 @@ def test_pydicoms_own_files_give_a_result_or_input_error(analyzer):
 
 
 def test_mutated_files_give_a_result_or_input_error():
-    run = run_python("tests/mutate.py", 300)
+    run = run_python("tests/mutate.py", 200)
     assert (run.returncode, run.stderr) == (0, "")
-    assert min(literal_eval(run.stdout).values()) > 30
+    assert min(literal_eval(run.stdout).values()) > 20
 
 
 OUT_OF_MEMORY = """

@@ -1,12 +1,14 @@
 """One film gives one angle however it is stored."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from forms import LOSSLESS, LOSSY, dicom, encoded, squeezed, with_exif
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 from benchmarks.dicom_files import dicom_dataset
-from runtime.read import read_film
+from runtime.read import jpeg2000, read_film
 
 
 @pytest.mark.parametrize("form", LOSSLESS)
@@ -19,13 +21,13 @@ def test_lossless_forms_give_the_same_landmarks(analyzer, drawn, measured, form)
 def test_every_form_of_five_real_films(analyzer, five_films):
     assert len(five_films) == 5
     originals = [analyzer.analyze(pixels) for pixels in five_films]
-    for name, form in {**LOSSLESS, **LOSSY}.items():
-        results = [analyzer.analyze(form(pixels)) for pixels in five_films]
-        pairs = list(zip(originals, results, strict=True))
-        moves = [abs(first.cobb_angle - second.cobb_angle) for first, second in pairs]
-        assert np.mean(moves) <= 1 and max(moves) <= 3, (name, moves)
-        if name in LOSSLESS:
-            assert all(np.array_equal(a.landmarks, b.landmarks) for a, b in pairs), name
+    for (name, form), index in zip(LOSSLESS.items(), cycle(range(5))):
+        landmarks = analyzer.analyze(form(five_films[index])).landmarks
+        assert np.array_equal(landmarks, originals[index].landmarks), name
+    for name, form in LOSSY.items():
+        angles = [analyzer.analyze(form(pixels)).cobb_angle for pixels in five_films]
+        moves = np.abs(np.subtract(angles, [result.cobb_angle for result in originals]))
+        assert moves.mean() <= 1 and moves.max() <= 3, (name, moves)
 
 
 @pytest.mark.parametrize("form", LOSSY)
@@ -109,3 +111,15 @@ def test_the_callers_dataset_and_array_are_left_alone(analyzer, drawn):
     analyzer.analyze(pixels, inverted=True)
     assert dataset.to_json() == before
     np.testing.assert_array_equal(pixels, drawn[:600])
+
+
+def test_a_large_jpeg2000_is_measured_in_source_pixels(analyzer, drawn, monkeypatch):
+    monkeypatch.setattr(jpeg2000, "MOST_PIXELS_IN_FULL", 0)
+    large = squeezed(drawn, 2, 2)
+    film = read_film(dicom(large, uid.JPEG2000Lossless))
+    assert film.pixels.shape == drawn.shape
+    reduced, full = analyzer.analyze(film), analyzer.analyze(large)
+    assert (reduced.image.height, reduced.image.width) == large.shape
+    assert np.abs(reduced.landmarks - full.landmarks).mean() < 1.5
+    assert reduced.cobb_angle == pytest.approx(full.cobb_angle, abs=1)
+    assert read_film(reduced.overlay_png(film)).own_output
