@@ -37,7 +37,6 @@ SPACING_TAGS = (
 )
 ITEM, SEQUENCE_DELIMITER = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0\0\0\0\0"
 ELEMENT_HEADER = 12  # bytes of tag, VR and length
-OWN_CODING_SCHEME = "99VLDET"
 
 
 def read_dicom(file: BinaryIO, threads: int, linear: bool | None, full_size: bool) -> Film:
@@ -105,7 +104,7 @@ def _is_own_output(dataset: Dataset) -> bool:
     """An archive that rewrites the maker's name still keeps the coding scheme."""
     schemes = items(dataset, "CodingSchemeIdentificationSequence")
     return text(dataset, "Manufacturer") == own_output.NAME.upper() or any(
-        text(scheme, "CodingSchemeDesignator") == OWN_CODING_SCHEME for scheme in schemes
+        text(scheme, "CodingSchemeDesignator") == own_output.OWN_SCHEME for scheme in schemes
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..geometry import Array
 
 NAME = "vldet"  # a PNG's Software, and a DICOM object's Manufacturer
+OWN_SCHEME = "99VLDET"  # of the codes in our reports
 PNG_HEADER_END = 33  # the signature and the IHDR chunk
 # Overlays of version 0.1 carry no mark, and re-saving drops one. They are known by their panel.
 OVERLAY_HEIGHT, PANEL_WIDTH, BANNER_HEIGHT, PANEL_GREY = 1400, 420, 80, 24

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from pydicom import Dataset
 
-OWN_SCHEME = "99VLDET"
+from ...read.own_output import OWN_SCHEME
+
 CONTAINS, MODIFIER, CONTEXT = "CONTAINS", "HAS CONCEPT MOD", "HAS OBS CONTEXT"
 
 

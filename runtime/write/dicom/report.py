@@ -19,6 +19,7 @@ from ...measure.stored import to_fields
 from ...quiet import quietly
 from ...read.dicom_tags import numbers
 from ...read.film import Film, aspect_of
+from ...read.own_output import OWN_SCHEME
 from ...version import __version__
 from ..text import alignment
 from .content import (
@@ -27,7 +28,6 @@ from .content import (
     IMAGING_MEASUREMENTS,
     MEASUREMENT_GROUP,
     MODIFIER,
-    OWN_SCHEME,
     Code,
     coded,
     container,
