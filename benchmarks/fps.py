@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.common import describe_machine, load_films, preset_checkpoints, table
-from benchmarks.interfaces import interface_table
+from benchmarks.interfaces import interface_table, whole_films
 from benchmarks.timing import save_films, time_apart
 from benchmarks.variants import BASELINES, DEPLOYED, Variant
 from runtime.commands.tools import run_command
@@ -36,7 +36,7 @@ def speed_table(
     seconds: float,
 ) -> tuple[str, dict[str, float]]:
     """The table, and each device's baseline in milliseconds."""
-    saved = save_films(films, folder / "films")
+    saved = save_films(films, Path(tempfile.mkdtemp(dir=folder)) / "films")
     baselines = [BASELINES[device] for device in sorted({variant.device for variant in variants})]
     absent = {v.name: reason for v in (*baselines, *variants) if (reason := v.why_absent())}
     runs = [("paper", baseline) for baseline in baselines]
@@ -67,8 +67,12 @@ def run(options: argparse.Namespace) -> None:
         checkpoints = preset_checkpoints(folder)
         text, baseline_ms = speed_table(checkpoints, DEPLOYED, films, folder, options.seconds)
         print(text)
+        big = whole_films(options.large, films)
+        int8 = [variant for variant in DEPLOYED if variant.precision == "int8"]
+        print(f"{len(big)} whole films of 13 megapixels.\n")
+        print(speed_table(checkpoints, int8, list(map(Film, big)), folder, options.seconds)[0])
         if options.interfaces:
-            print(interface_table(films, options.data, options.large, baseline_ms["cpu"], folder))
+            print(interface_table(films, options.data, big, baseline_ms["cpu"], folder))
 
 
 def main() -> int:

@@ -19,13 +19,14 @@ from runtime import Analyzer
 from runtime.geometry import Array
 from runtime.read import read_film
 from runtime.read.film import Film
-from train.aasce import list_films, read_split
 from train.backend import has_bfloat16
 from train.checkpoint import Checkpoint
 from train.config import PRESETS
-from train.dataset import Epoch, load_examples, open_film
+from train.dataset import Epoch, load_examples
 from train.extra_films import is_held_back, write_drawn_films
+from train.films import list_films, open_film
 from train.fit import Run
+from train.labels.aasce import read_split
 
 LARGE_PIXELS = 13e6
 SYNTAXES = {
@@ -36,15 +37,19 @@ SYNTAXES = {
 Row = tuple[str, str]
 
 
-def interface_table(
-    films: Sequence[Film], data: Path | None, large: Path | None, baseline_ms: float, folder: Path
-) -> str:
+def whole_films(large: Path | None, films: Sequence[Film]) -> list[Array]:
+    """Head-to-hip films of 13 megapixels: those that training held back, or else drawn ones."""
     if large:
-        held_back = [path for n, path in enumerate(list_films(large)) if is_held_back(n)]
-        whole = [open_film(path).pixels for path in held_back or list_films(large)]
+        paths = list_films(large)
+        whole = [open_film(path).pixels for path in list(filter(is_held_back, paths)) or paths]
     else:
         whole = [np.pad(film.pixels, ((700, 700), (250, 250))) for film in films[:4]]
-    big = [_resized(pixels, LARGE_PIXELS) for pixels in whole]
+    return [_resized(pixels, LARGE_PIXELS) for pixels in whole]
+
+
+def interface_table(
+    films: Sequence[Film], data: Path | None, big: list[Array], baseline_ms: float, folder: Path
+) -> str:
     if data:
         paths = film_paths(data)
     else:

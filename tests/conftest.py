@@ -86,10 +86,13 @@ def exports(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def paper_checkpoint(exports):
-    from train.config import PRESETS
     from train.seeded import seeded_checkpoint
 
-    seeded_checkpoint(PRESETS["paper"][0]).save(exports / "paper.safetensors")
+    # Every kind of layer that the preset has, but few and narrow, as exporting them is slow.
+    widths = (16, 32, 32, 64)
+    shape = {"stage_widths": widths, "block_widths": widths, "stage_depths": (1, 1, 1, 1)}
+    config = small_config("paper", **shape, decoder_widths=(32, 32, 16), head_width=32)
+    seeded_checkpoint(config).save(exports / "paper.safetensors")
     return exports / "paper.safetensors"
 
 

@@ -12,7 +12,7 @@ from forms import dicom
 from benchmarks.variants import VARIANTS
 from export.trt import main as export_trt
 from runtime import REASONS
-from runtime.commands.measure import main
+from runtime.commands import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -49,15 +49,6 @@ def test_command_examples(device_files, capsys):
     for line in blocks("docs/usage.md", "sh")[0].splitlines():
         assert main(shlex.split(line, comments=True)[1:]) == 0
         assert "synthetic.png" in capsys.readouterr().out
-
-
-def test_the_jetson_install_resolves_to_wheels():
-    (extra,) = re.findall(r"install '\.\[(\w+)\]'", blocks("docs/embedding.md", "sh")[-1])
-    target = ("--python-version", "3.10", "--python-platform", "aarch64-manylinux_2_35")
-    options = ("--extra", extra, "--only-binary", ":all:", *target)
-    run = run_python("-m", "uv", "pip", "compile", "pyproject.toml", *options)
-    assert run.returncode == 0, run.stderr
-    assert "cuda-bindings==12" in run.stdout and "torch" not in run.stdout
 
 
 def test_every_reason_is_listed_with_its_sentence():

@@ -11,6 +11,8 @@ from conftest import EXAMPLE, FILMS, ROOT
 from forms import deep, dicom
 from pydicom import uid
 
+PYTHON = os.environ.get("VLDET_OLDEST_PYTHON", sys.executable)
+
 
 def run(*command, cwd):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -27,9 +29,9 @@ def test_from_wheels_offline_and_from_a_git_url(tmp_path, analyzer, drawn):
     (tmp_path / "coded").write_bytes(dicom(deep(drawn), uid.JPEGLosslessSV1, bits=12))
     expected = analyzer.analyze(tmp_path / "film").cobb_angle
 
-    # The first two are the embedding guide's offline install.
-    run(sys.executable, "-m", "pip", "wheel", "--wheel-dir", "wheels", ROOT, cwd=tmp_path)
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    # The embedding guide's offline install comes first.
+    run(PYTHON, "-m", "venv", "env", cwd=tmp_path)
+    run("env/bin/pip", "wheel", "--wheel-dir", "wheels", ROOT, cwd=tmp_path)
     for source in (
         ("--no-index", "--find-links", "wheels", "vldet"),
         ("--force-reinstall", "--no-deps", f"git+{ROOT.as_uri()}"),
@@ -44,3 +46,20 @@ def test_from_wheels_offline_and_from_a_git_url(tmp_path, analyzer, drawn):
         "preprocess.cu",
         "result.schema.json",
     }
+
+
+def test_setup_replaces_an_environment_of_another_python(tmp_path):
+    """The project is empty, so that nothing is fetched."""
+    version = "{}.{}".format(*sys.version_info)
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    (tmp_path / ".python-version").write_text(f"{version}\n")
+    stale = tmp_path / ".venv" / "bin" / "python"
+    stale.parent.mkdir(parents=True)
+    stale.write_text("#!/bin/sh\necho Python 3.10.0\n")
+    stale.chmod(0o755)
+    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        [tmp_path / "scripts" / "setup"], env={**os.environ, "PATH": path}, capture_output=True
+    )
+    assert b"pyproject.toml" in done.stderr  # it came as far as installing
+    assert run(stale, "--version", cwd=tmp_path).startswith(f"Python {version}.")

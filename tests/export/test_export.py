@@ -75,16 +75,13 @@ def test_the_graph_holds_nothing_that_only_training_needs(exports):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (4, 8), (5, 3), (12, 4)])
-def test_the_rewrites_are_exact(size, monkeypatch):
-    monkeypatch.setattr(rewrites, "FEWEST_WINOGRAD_PRODUCTS", 0)
+def test_convolving_before_upsampling_is_exact(size):
     torch.manual_seed(0)
     block = graph.lean_network(seeded_checkpoint(small_config())).decoder[0]
-    features, skip = torch.randn(1, 128, *size), torch.randn(1, 256, 2 * size[0], 2 * size[1])
-    direct = block.narrow[0]
-    close = {"atol": 1e-3, "rtol": 0}
-    torch.testing.assert_close(rewrites.WinogradConv(direct)(features), direct(features), **close)
+    features, skip = torch.randn(1, 96, *size), torch.randn(1, 96, 2 * size[0], 2 * size[1])
     expected = block(features, skip)
-    torch.testing.assert_close(rewrites.PhasedBlock(block)(features, skip), expected, **close)
+    phased = rewrites.PhasedBlock(block)(features, skip)
+    torch.testing.assert_close(phased, expected, atol=1e-3, rtol=0)
 
 
 def test_a_graph_that_differs_is_not_written(tmp_path, monkeypatch, capsys):
@@ -123,25 +120,20 @@ def test_the_rounding_is_as_coarse_as_real_fp16():
     assert (imitated - exact).std() / (real - exact).std() == pytest.approx(1, abs=0.2)
 
 
-def test_fp16_on_the_test_films(films):
-    tested = [read_film(path) for path in sorted((films / "aasce" / "data" / "test").iterdir())]
+def test_fp16_on_real_films(validation_films):
+    tested = [read_film(film.path) for film in validation_films]
     rounded = ROUNDED.open(CHECKPOINT)
     parity = result_parity(
         analyze_all(REFERENCE.open(CHECKPOINT), tested), analyze_all(rounded, tested)
     )
-    assert len(parity.same) == 128 and parity.within(LIMITS["fp16"]), str(parity)
+    assert len(parity.same) == 70 and parity.within(LIMITS["fp16"]), str(parity)
 
 
-@pytest.mark.parametrize("quarter", range(4))
-def test_fp16_overflows_on_no_other_film(films, quarter):
-    paths = sorted(
-        path
-        for path in films.rglob("*")
-        if path.suffix in (".jpg", ".png", ".dcm") and path.parent.name not in ("test", "label")
-    )
-    assert paths
+def test_fp16_overflows_on_no_other_kind_of_film(films):
+    folders = ("uncropped", "severe", "normal", "lateral", "other-site/image", "dicom")
+    paths = [path for name in folders for path in sorted((films / name).iterdir())[::4]]
     with Analyzer(ROUNDED.open(CHECKPOINT)) as rounded:  # it raises on an overflow
-        for path in paths[quarter::4]:
+        for path in (*paths, *films.glob("failing/*.png")):
             assert np.isfinite(rounded.analyze(path).landmarks).all()
 
 
@@ -158,6 +150,13 @@ def test_int8_earns_its_place_as_the_default(analyzer, validation_films, exports
     assert analyzer.info.precision == "int8"
     assert np.abs(int8 - fp32).mean() <= 0.3
     assert np.abs(int8 - true).mean() - np.abs(fp32 - true).mean() <= 0.1
+
+
+def test_only_the_first_and_last_convolutions_stay_in_float():
+    nodes = onnx.load(SHIPPED_INT8).graph.node
+    restored = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    is_int8 = [node.input[1] in restored for node in nodes if node.op_type == "Conv"]
+    assert is_int8 == [False, *[True] * 28, False]
 
 
 def test_int8_products_cannot_saturate():

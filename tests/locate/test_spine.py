@@ -7,9 +7,10 @@ import pytest
 
 from runtime import Analyzer, BackendError, Result
 from runtime.backends.base import HostBackend
-from runtime.backends.candidates import Candidates
+from runtime.backends.candidates import NO_TRAITS, Candidates, Traits
 from runtime.backends.model_info import ModelInfo
 from runtime.locate import observe
+from runtime.locate.presentation import Sighting
 from runtime.locate.search import first_boxes
 from runtime.locate.spine import pick_spine
 from runtime.read.film import Film
@@ -26,9 +27,10 @@ def candidates(landmarks=TRUE, scores=0.6, levels=None, errors=1.0):
     return Candidates(*columns, landmarks)
 
 
-def result_of(found):
-    film = Film(PIXELS)
-    return Result.of(film, observe(pick_spine(found, 1, INFO), film, INFO), INFO.identity)
+def result_of(found, traits=NO_TRAITS, film=None, **undone):
+    film = film or Film(PIXELS)
+    spine = pick_spine(found, 1, INFO, traits)
+    return Result.of(film, observe(Sighting(spine, [spine], film, **undone), INFO), INFO.identity)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -49,7 +51,8 @@ def test_levels_keep_the_chain_out_of_the_neck():
 
 
 def test_a_severe_curve_is_measured_and_ok():
-    result = result_of(candidates(spine_landmarks(65 * np.cos(np.arange(17) * np.pi / 8))))
+    landmarks = spine_landmarks(65 * np.cos(np.arange(17) * np.pi / 8)) + (100, 0)
+    result = result_of(candidates(landmarks), film=Film(np.pad(PIXELS, ((0, 0), (100, 100)))))
     assert (result.status, round(result.cobb_angle)) == ("ok", 130)
 
 
@@ -68,6 +71,8 @@ def test_a_missing_vertebra_is_a_gap_and_is_not_invented():
         (candidates(levels=8), "uncertain_levels"),
         (candidates(errors=9), "unstable_angle"),
         (candidates(TRUE / 8), "low_resolution"),
+        (candidates(TRUE * (1, 0.45)), "distorted"),
+        (candidates(TRUE * (0.5, 1)), "distorted"),
         (candidates(), None),
     ],
 )
@@ -75,6 +80,37 @@ def test_each_doubt_has_its_reason(found, reason):
     result = result_of(found)
     assert result.reasons == ((reason,) if reason else ())
     assert result.status == ("review" if reason else "ok")
+
+
+@pytest.mark.parametrize("trait", ["implant", "noisy", "stitched"])
+def test_what_the_film_head_sees_asks_for_review(trait):
+    assert result_of(candidates(), Traits(**{trait: 0.9})).reasons == (trait,)
+
+
+@pytest.mark.parametrize(("trait", "kept"), [("cut_top", TRUE[:-1]), ("cut_bottom", TRUE[1:])])
+def test_a_cut_spine_has_no_seventeen_vertebrae(trait, kept):
+    result = result_of(candidates(), Traits(**{trait: 0.9}))
+    assert (result.reasons, result.levels) == (("partial_spine",), None)
+    np.testing.assert_array_equal(result.landmarks, kept)
+
+
+@pytest.mark.parametrize(("rows_lost", "count"), [(3, 17), (30, 16)])
+def test_no_corner_lies_off_the_film(rows_lost, count):
+    height = int(TRUE[..., 1].max()) - rows_lost
+    result = result_of(candidates(), film=Film(PIXELS[:height]))
+    assert len(result.landmarks) == count and result.landmarks[..., 1].max() <= height
+    np.testing.assert_allclose(np.diff(result.landmarks, axis=1), np.diff(TRUE[:count], axis=1))
+
+
+def test_a_second_spine_in_the_same_look_is_named():
+    both = candidates(np.concatenate([TRUE, TRUE + (540, 0)]), levels=[*range(17)] * 2)
+    assert result_of(both, film=Film(np.tile(PIXELS, 2))).reasons == ("several_spines",)
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_only_a_stated_polarity_can_be_contradicted(stated):
+    result = result_of(candidates(), film=Film(PIXELS, polarity_stated=stated), inverted=True)
+    assert result.reasons == ("contradicts_header",) * stated
 
 
 def test_a_wedge_is_implausible():
