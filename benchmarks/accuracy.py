@@ -1,4 +1,7 @@
-"""Score a model through `Analyzer`, beside the paper's figures. A rejected film scores zeros."""
+"""Score a model against labels through `Analyzer`, beside the paper's figures.
+
+A rejected film scores zeros. Where a label covers part of a spine, so does the score.
+"""
 
 import argparse
 import io
@@ -6,6 +9,8 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,27 +22,25 @@ from benchmarks.suite import check_parity
 from runtime.backends.base import Backend
 from runtime.commands.tools import run_command
 from runtime.files import write_atomically
-from runtime.geometry import Array
-from runtime.locate.search import find_spine
+from runtime.geometry import VERTEBRA_COUNT, Array
+from runtime.locate import find_spine
 from runtime.measure.aasce import aasce_angles
 from runtime.measure.curves import measure_curves
 from runtime.read.film import Film
 from runtime.result import Result
-from train.aasce import (
-    DataError,
-    LabelledFilm,
-    published_angles,
-    read_split,
-    split_by_patient,
-    top_to_bottom,
-)
-from train.config import PRESETS
-from train.dataset import open_film
-from train.metrics import REGIONS, detection_errors, smape
+from train.errors import DataError
+from train.labels import read_labels
+from train.labels.aasce import published_angles
+from train.labels.labelled import LabelledFilm, sound_label, to_physical
+from train.labels.repair import PastRepair, top_to_bottom
+from train.metrics import REGIONS, detection_errors, labelled_stretch, smape, tilt_errors_deg
+from train.splits import add_data_options, read_sides
 
 RESAMPLES = 2000
 CURVE_SIZES = ((0, 20), (20, 40), (40, 60), (60, 180))
 FAR_OFF_DEG = 10
+COBB_ERROR, COBB_BIAS = "cobb_angle, MAE", "cobb_angle, bias"
+COVERAGE, TILT_ERROR, SHARE_OK = "cobb_interval, coverage", "tilt of a vertebra, MAE", "ok"
 # Tables 2 and 4 give the whole method. Table 1 is for CPIE and AVIE with Cartesian corners.
 PAPER = {
     "SMAPE": "8.28",
@@ -57,6 +60,41 @@ PAPER = {
     "self-adaptive MDE, corners, upper": "15.95",
     "self-adaptive MDE, corners, lower": "31.30",
 }
+
+
+@dataclass(frozen=True)
+class Case:
+    labelled: LabelledFilm
+    film: Film
+    label: Array  # from top to bottom in physical geometry, and not repaired
+    angles: Array  # the challenge's three
+
+    @classmethod
+    def of(cls, labelled: LabelledFilm, published: Array | None = None) -> "Case":
+        film = labelled.open()
+        upright = film.upright()
+        own = aasce_angles(upright.from_source(labelled.landmarks), upright.height)
+        label = top_to_bottom(to_physical(film, labelled.landmarks))
+        return cls(labelled, film, label, np.array(own if published is None else published))
+
+    @property
+    def cobb_angle(self) -> float:
+        return max(curve.angle for curve in measure_curves(self.label))
+
+    def comparable(self, result: Result) -> Result:
+        """Measured on the vertebrae that the label has."""
+        if self.labelled.is_whole:
+            return result
+        shared = labelled_stretch(to_physical(self.film, result.landmarks), self.label)
+        return result if shared.all() else result.remeasure(result.landmarks[shared])
+
+    def tilt_error(self, result: Result) -> float:
+        """Crossed corners have no tilt, so this alone is against the repaired label."""
+        with suppress(PastRepair):
+            label = to_physical(self.film, sound_label(self.labelled, self.film).landmarks)
+            if result.curves:
+                return tilt_errors_deg(to_physical(self.film, result.landmarks), label).mean()
+        return np.nan
 
 
 def interval(values: Array, patients: Sequence[str]) -> str:
@@ -86,14 +124,13 @@ def angle_scores(results: Sequence[Result], true: Array) -> dict[str, Array]:
 
 
 def landmark_scores(
-    name: str, found: Sequence[Array], labelled: Sequence[LabelledFilm], matched: bool
+    name: str, found: Sequence[Array], cases: Sequence[Case], matched: bool
 ) -> dict[str, Array]:
-    errors = np.array(
-        [
-            detection_errors(landmarks, top_to_bottom(film.landmarks), matched)
-            for landmarks, film in zip(found, labelled, strict=True)
-        ]
-    )
+    """`found` is in source pixels. The paper's measures need all 17 labels."""
+    errors = np.full((len(cases), VERTEBRA_COUNT, 2), np.nan)
+    for row, landmarks, case in zip(errors, found, cases, strict=True):
+        if case.labelled.is_whole:
+            row[:] = detection_errors(to_physical(case.film, landmarks), case.label, matched)
     return {
         f"{name}, {points}, {region}": errors[:, vertebrae, column].mean(axis=1)
         for column, points in enumerate(("centres", "corners"))
@@ -105,23 +142,38 @@ def cobb_angles(results: Sequence[Result]) -> Array:
     return np.array([result.cobb_angle or 0.0 for result in results])
 
 
-def score_model(
-    backend: Backend, films: Sequence[Film], labelled: Sequence[LabelledFilm], true: Array
-) -> tuple[Sequence[Result], dict[str, Array]]:
-    """The results, and each score for each film. `true` holds the challenge's (films, 3) angles."""
-    results = analyze_all(backend, films)
-    candidates = [find_spine(film, backend).candidates.landmarks for film in films]
-    true_cobb = [
-        max(c.angle for c in measure_curves(result.image.physical(top_to_bottom(f.landmarks))))
-        for f, result in zip(labelled, results, strict=True)
-    ]
-    cobb_error = cobb_angles(results) - true_cobb
+def clinical_scores(results: Sequence[Result], cases: Sequence[Case]) -> dict[str, Array]:
+    """Of what a clinician reads, for each film."""
+    measured = list(map(Case.comparable, cases, results))
+    true = np.array([case.cobb_angle for case in cases])
+    error = cobb_angles(measured) - true
+    low, high = np.array([result.cobb_interval or (np.nan, np.nan) for result in measured]).T
+    return {
+        COBB_ERROR: np.abs(error),
+        COBB_BIAS: error,
+        COVERAGE: np.where(np.isnan(low), np.nan, 100.0 * ((low <= true) & (true <= high))),
+        TILT_ERROR: np.array(list(map(Case.tilt_error, cases, results))),
+        SHARE_OK: np.array([100.0 * (result.status == "ok") for result in results]),
+    }
+
+
+def median_half_width(results: Sequence[Result]) -> float:
+    """Measured upwards, since an interval stops at zero."""
+    widths = [curve.interval[1] - curve.angle for r in results if (curve := r.major_curve)]
+    return float(np.median(widths or np.nan))
+
+
+def score_model(backend: Backend, cases: Sequence[Case]) -> tuple[list[Result], dict[str, Array]]:
+    """The results, and each score for each film."""
+    results = analyze_all(backend, [case.film for case in cases])
+    uprights = (case.film.upright() for case in cases)
+    candidates = [f.to_source(find_spine(f, backend).candidates.landmarks) for f in uprights]
+    measured = list(map(Case.comparable, cases, results))
     return results, {
-        **angle_scores(results, true),
-        "cobb_angle, MAE": np.abs(cobb_error),
-        "cobb_angle, bias": cobb_error,
-        **landmark_scores("MDE", [result.landmarks for result in results], labelled, False),
-        **landmark_scores("self-adaptive MDE", candidates, labelled, True),
+        **clinical_scores(results, cases),
+        **angle_scores(measured, np.array([case.angles for case in cases])),
+        **landmark_scores("MDE", [result.landmarks for result in results], cases, False),
+        **landmark_scores("self-adaptive MDE", candidates, cases, True),
     }
 
 
@@ -143,32 +195,33 @@ def bland_altman(pairs: dict[str, tuple[Array, Array]], path: Path) -> None:
     write_atomically(path, buffer.getvalue())
 
 
-def run(options: argparse.Namespace) -> None:
-    split = "test" if options.split == "test" else "training"
-    labelled = read_split(options.data, split)
-    if options.split == "validation":
-        labelled = split_by_patient(labelled, PRESETS["edge"][1].validation_share)[1]
-    films = [open_film(film.path) for film in labelled]
-    published = published_angles(options.data, split)
+def read_cases(options: argparse.Namespace) -> list[Case]:
+    if options.split == "test":
+        labelled = read_labels(options.data, options.patients, "test")
+    else:
+        labelled = read_sides(options)[1]
+    published = published_angles(options.data, "test" if options.split == "test" else "training")
     if published and (unlisted := [f.path for f in labelled if f.path.name not in published]):
         raise DataError(f"{unlisted[0]} has no line in filenames.csv.")
-    true = np.array(
-        [
-            published.get(label.path.name, aasce_angles(label.landmarks, film.height))
-            for label, film in zip(labelled, films, strict=True)
-        ]
-    )
+    return [Case.of(film, published.get(film.path.name)) for film in labelled]
+
+
+def run(options: argparse.Namespace) -> None:
     backend = open_model(options.model)
     other = open_model(options.against) if options.against else None
-    results, scores = score_model(backend, films, labelled, true)
+    cases = read_cases(options)
+    films, true = [case.film for case in cases], np.array([case.angles for case in cases])
+    results, scores = score_model(backend, cases)
 
-    patients = [film.patient for film in labelled]
+    patients = [case.labelled.patient for case in cases]
     print(f"{backend.info.identity}, {backend.name}")
-    print(f"{len(films)} {options.split} films of {len(set(patients))} patients\n")
+    print(f"{len(films)} {options.split} films of {len(set(patients))} patients")
+    print(f"cobb_angle is off by {interval(scores[COBB_ERROR], patients)} degrees on average.")
+    print(f"The median half-width of cobb_interval is {median_half_width(results):.2f} degrees.\n")
     columns = {"mean (95% interval)": scores}
     if other:
         # Both models meet the same hard films, so differences vary far less than either's scores.
-        theirs = score_model(other, films, labelled, true)[1]
+        theirs = score_model(other, cases)[1]
         columns[f"less {other.info.identity}"] = {n: scores[n] - theirs[n] for n in scores}
     rows = [
         (name, *(interval(c[name], patients) for c in columns.values()), PAPER.get(name, ""))
@@ -179,7 +232,7 @@ def run(options: argparse.Namespace) -> None:
     is_ok = np.array([result.status == "ok" for result in results])
     far_off = [
         int((scores[name][is_ok] > FAR_OFF_DEG).sum())
-        for name in ("largest angle, MAE", "cobb_angle, MAE")
+        for name in ("largest angle, MAE", COBB_ERROR)
     ]
     print(
         f"{statuses['ok']} ok, {statuses['review']} review, {statuses['rejected']} rejected (MDE "
@@ -187,11 +240,13 @@ def run(options: argparse.Namespace) -> None:
         f"the largest angle, and {far_off[1]} in cobb_angle.\n"
         f"Reasons: {dict(Counter(code for result in results for code in result.reasons))}"
     )
-    largest = np.array([result.aasce_angles[0] for result in results])
-    cobb = cobb_angles(results)
-    true_cobb = cobb - scores["cobb_angle, bias"]
+    pairs = {
+        "cobb_angle": np.array([case.cobb_angle for case in cases]),
+        "largest angle": true[:, 0],
+    }
     bland_altman(
-        {"largest angle": (largest, true[:, 0]), "cobb_angle": (cobb, true_cobb)}, options.plot
+        {name: (label + scores[f"{name}, bias"], label) for name, label in pairs.items()},
+        options.plot,
     )
     print(f"Wrote {options.plot}.\n")
 
@@ -199,26 +254,29 @@ def run(options: argparse.Namespace) -> None:
     if options.parity and checkpoint.suffix == ".safetensors":
         with tempfile.TemporaryDirectory() as folder:
             verdicts = list(check_parity(checkpoint, films, Path(folder)))
-        header = ("back end", "parity", "SMAPE", "MAE", "against PyTorch FP32")
+        header = ("back end", "parity", COBB_ERROR, "SMAPE", "against PyTorch FP32")
         lines = []
         for verdict in verdicts:
-            own = angle_scores(verdict.results, true) if verdict.results else {}
-            means = [f"{own[n].mean():.2f}" if own else "" for n in ("SMAPE", "largest angle, MAE")]
+            means = ["", ""]
+            if verdict.results:
+                measured = list(map(Case.comparable, cases, verdict.results))
+                own = clinical_scores(verdict.results, cases) | angle_scores(measured, true)
+                means = [f"{own[name].mean():.2f}" for name in (COBB_ERROR, "SMAPE")]
             lines.append((verdict.variant.name, verdict.outcome, *means, verdict.detail))
         print(table(header, lines))
 
 
-def main() -> int:
+def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data", type=Path, required=True, metavar="DIR", help="films in the AASCE layout")
+    add_data_options(parser)
     add("--model", type=Path, metavar="FILE", help="checkpoint, ONNX or engine (default: shipped)")
     add("--against", type=Path, metavar="FILE", help="another model, to subtract film by film")
-    add("--split", choices=("test", "validation"), default="test")
+    add("--split", choices=("validation", "test"), default="validation")
     add("--plot", type=Path, default=Path("bland-altman.png"), metavar="FILE")
     add("--parity", action=argparse.BooleanOptionalAction, default=True,
         help="score every back end too; needs a checkpoint or the shipped model")  # fmt: skip
-    options = parser.parse_args()
+    options = parser.parse_args(argv)
     return run_command(lambda: run(options))
 
 

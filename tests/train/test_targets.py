@@ -6,19 +6,21 @@ import numpy as np
 import pytest
 import torch
 from conftest import small_config
+from tiny_runs import tiny_config
 
 from runtime.geometry import centres, is_convex, length
-from train.aasce import read_split
-from train.augment import augment
+from train.augment import warp
 from train.config import CORNER_FORMS, INTERPOLATIONS, PRESETS, STRIDE
 from train.dataset import Epoch, Example
 from train.decode import decode_corners, find_peaks
 from train.heads import Head
+from train.labels.aasce import read_split
 from train.losses import compute_losses, focal_loss
 from train.metrics import detection_errors, smape
 from train.network import AUXILIARY_HEADS, VLDet
 from train.synthetic import HEIGHT, WIDTH, random_film
 from train.targets import build_targets, interpolate_line
+from train.views import paper_frame, strong_frame
 
 PIXELS, LANDMARKS = random_film(0)
 ALL = np.ones(17, bool)
@@ -95,7 +97,7 @@ def test_the_corner_loss_does_not_see_the_wrap():
 
 def test_focal_loss_by_hand():
     heatmap = torch.tensor([1.0] * 17 + [0.5] * 17)
-    assert focal_loss(torch.zeros(34), heatmap).item() == pytest.approx(
+    assert focal_loss(torch.zeros(34), heatmap, torch.ones(34)).item() == pytest.approx(
         np.log(2) / 4 * (1 + 0.5**4)
     )
 
@@ -104,7 +106,7 @@ def test_focal_loss_by_hand():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_auxiliary_loss_moves_the_shared_weights(preset, term):
     torch.manual_seed(0)
-    config, recipe = small_config(preset), PRESETS[preset][1]
+    config, recipe = tiny_config(preset), PRESETS[preset][1]
     network, batch = VLDet(config), one_batch(config, recipe)
     watched = ("stages.1.0.downsample.0.weight", "decoder.2.mix.0.weight", "corners.out.weight")
     before = [network.get_parameter(name).clone() for name in watched]
@@ -124,13 +126,13 @@ def test_a_head_at_cells_equals_the_dense_head_up_to_the_borders(kernels):
 
 @pytest.mark.parametrize("strong", [False, True])
 @pytest.mark.parametrize("seed", range(12))
-def test_landmarks_follow_their_pixels(seed, strong, monkeypatch):
-    for tones in ("_strong_tones", "_paper_tones"):
-        monkeypatch.setattr(f"train.augment.{tones}", lambda image, rng: image)
+def test_landmarks_follow_their_pixels(seed, strong):
     y, x = np.mgrid[:HEIGHT, :WIDTH] + 0.5
     spot = 255 * np.exp(-((x - LANDMARKS[8, 0, 0]) ** 2 + (y - LANDMARKS[8, 0, 1]) ** 2) / 100)
     rng = np.random.default_rng(seed)
-    image, moved, _ = augment(spot.astype(np.uint8), LANDMARKS, (640, 224), strong, rng)
+    shape = spot.shape
+    frame = strong_frame(shape, LANDMARKS, 0.35, rng) if strong else paper_frame(shape, rng)
+    image, moved, _ = warp(spot.astype(np.uint8), LANDMARKS, frame, (640, 224), strong, rng)
     corner = max(moved[8, :2], key=lambda point: image[int(point[1]), int(point[0])])
     y, x = np.mgrid[:640, :224] + 0.5
     near = image * (np.hypot(x - corner[0], y - corner[1]) < 14)
