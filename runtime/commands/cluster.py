@@ -64,8 +64,10 @@ def run_on_cluster(
             yield from _Run(client, setup, settings).outcomes(iter(films), total)
         except ModuleNotFoundError as error:
             raise BackendError(f"The scheduler or a worker lacks a module: {error}.") from error
-        except (CancelledError, ConnectionError) as error:
-            raise _lost(error) from error
+        except (CancelledError, OSError) as error:
+            if getattr(error, "errno", None) and not isinstance(error, ConnectionError):
+                raise  # a worker could not write; Dask's own errors carry no number
+            raise BackendError("The cluster's scheduler was lost; --resume goes on.") from error
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,7 @@ class _Run:
             yield from self._collect(*pending.popleft())
 
     def _threads(self) -> int:
-        try:
-            return sum(self.client.nthreads().values())
-        except OSError as error:
-            raise _lost(error) from error
+        return sum(self.client.nthreads().values())
 
     def _submit(self, films: Films) -> Future[Any]:
         # As one object, or Dask would search each path and option for keys of its own.
@@ -175,7 +174,3 @@ def _model_digest(model: Path | None, device: str | None) -> str:
 
 def _refusal(worker: str, error: Exception) -> BackendError:
     return BackendError(f"The worker at {worker} is refused. {error}")
-
-
-def _lost(error: BaseException) -> BackendError:
-    return BackendError(f"The cluster was lost ({type(error).__name__}); --resume goes on.")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from calls import PATIENT, correct, put
 from conftest import EXAMPLE
+from distributed.comm import CommClosedError
 from forms import dicom, encoded
 
 from benchmarks.cluster import loopback
@@ -84,6 +85,19 @@ def test_workers_with_other_weights_or_without_the_folder_are_refused(cluster, v
     put("in/a.png", EXAMPLE.read_bytes())
     assert vldet(f"{own}/in", "--cluster", cluster.address, status=1) == []
     assert f"It does not see {own}/in" in vldet.said
+
+
+def test_a_lost_scheduler_and_a_workers_failed_write_are_told_apart(cluster, vldet, monkeypatch):
+    def closed(_):
+        raise CommClosedError("Stream is closed")
+
+    call = (EXAMPLE, "--cluster", cluster.address)
+    put("vldet-out/labelme", b"a file in the folder's place")
+    vldet(*call, "--labelme", status=1)
+    assert "output cannot be written" in vldet.said
+    monkeypatch.setattr(spreading.Future, "result", closed)
+    vldet(*call, status=1)
+    assert "scheduler was lost" in vldet.said
 
 
 def test_a_film_that_kills_its_workers_fails_alone(cluster, vldet, monkeypatch):

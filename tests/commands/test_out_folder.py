@@ -13,8 +13,8 @@ from forms import deep, dicom, encoded
 
 from benchmarks.kills import files_under, soak
 from runtime import Analyzer, Result
-from runtime.commands import batch, main, out_folder
-from runtime.commands.out_folder import DRAFT, stem_of
+from runtime.commands import main, out_folder
+from runtime.commands.out_folder import stem_of
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 OUT = Path("vldet-out")
@@ -177,18 +177,15 @@ def test_a_failed_write_leaves_no_part_of_a_file(film, monkeypatch, capsys):
     assert not os.listdir(OUT)
 
 
-@pytest.fixture
-def any_draft(monkeypatch):
-    """Which drafts are kept does not depend on what is in them."""
-    monkeypatch.setitem(batch.OUTPUTS, DRAFT, lambda result, *_: result.to_json().encode())
-
-
-def test_an_edited_draft_is_never_overwritten_or_deleted(film, vldet, mirrored, any_draft):
+def test_an_edited_draft_is_never_overwritten_or_deleted(film, vldet, mirrored):
     (line,) = vldet(film, "--labelme")
     draft, picture, _ = map(Path, line["outputs"])
-    untouched, shown = draft.read_bytes(), picture.read_bytes()
-    vldet(film, "--labelme", "--patient-left", "left")
+    untouched, shown, original = (path.read_bytes() for path in (draft, picture, Path(film)))
+    put(film, mirrored)
+    assert "set_aside" not in vldet(film, "--labelme")[0]
     assert draft.read_bytes() != untouched
+    put(film, original)
+    vldet(film, "--labelme")
     draft.write_text("edited")
     vldet(film, "--labelme")
     vldet(film, "--resume", "--inverted")
@@ -200,15 +197,19 @@ def test_an_edited_draft_is_never_overwritten_or_deleted(film, vldet, mirrored, 
     assert [line["source"] for line in vldet(".")] == [f"./{film}"]
 
 
-def test_a_drafts_picture_is_the_film_in_its_own_pixels(drawn, vldet, any_draft):
+def test_a_draft_lies_beside_its_film_as_labelme_needs_it(drawn, vldet):
     put("a", dicom(4095 - deep(drawn), bits=12, PhotometricInterpretation="MONOCHROME1"))
-    picture = cv2.imread(vldet("a", "--labelme")[0]["outputs"][1], cv2.IMREAD_UNCHANGED)
+    draft = Path(vldet("a", "--labelme")[0]["outputs"][0])
+    fields = json.loads(draft.read_bytes())
+    assert draft.with_name(fields["imagePath"]).with_suffix(".json") == draft
+    assert (fields["imageHeight"], fields["imageWidth"]) == drawn.shape
+    picture = cv2.imread(draft.with_name(fields["imagePath"]), cv2.IMREAD_UNCHANGED)
     assert (picture.shape, picture.dtype) == (drawn.shape, np.uint8)
     assert np.corrcoef(picture.ravel(), drawn.ravel())[0, 1] > 0.99
 
 
 def test_a_run_that_dies_before_any_one_write_resumes_to_the_same_files(
-    film, vldet, mirrored, any_draft, monkeypatch
+    film, vldet, mirrored, monkeypatch
 ):
     call = [film, "--labelme", "--resume"]
     (line,) = vldet(*call, "--overlay")
