@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from benchmarks.apart import apart
@@ -115,12 +116,11 @@ class Check:
         self, preset: str, variants: Sequence[Variant], films: Sequence[Film]
     ) -> list[Variant]:
         """Those that pass."""
-        if not variants:
-            return []
-        suite, sound = Suite(self.checkpoints[preset], films, self.folder), []
+        suite = cache(lambda: Suite(self.checkpoints[preset], films, self.folder))
+        sound = []
 
         def parity(preset: str, variant: Variant) -> None:
-            verdict = suite.judge(variant, isolate=True, seconds=self.seconds_left())
+            verdict = suite().judge(variant, isolate=True, seconds=self.seconds_left())
             detail = " ".join(verdict.detail.replace("|", "/").split())  # one cell of a table
             self.report.parity.append((preset, variant.name, verdict.outcome, detail))
             if verdict.outcome == "pass":
