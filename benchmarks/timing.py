@@ -36,7 +36,7 @@ class Stopwatch(Backend):
         if isinstance(backend, HostBackend):
             backend.run = self._timed("network", backend.run)  # type: ignore[method-assign, assignment]
 
-    def _timed(self, stage: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def _timed(self, stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*arguments: Any) -> Any:
             started = time.perf_counter()
             value = function(*arguments)

@@ -11,7 +11,7 @@ from export.graph import half_precision_parts, lean_network
 from runtime.backends.cuda import CudaBackend
 from runtime.backends.model_info import ModelInfo
 from runtime.errors import BackendError
-from train.backend import TorchBackend, require_cuda
+from train.backend import TorchBackend, use_cuda
 from train.checkpoint import Checkpoint
 from train.decode import Detector
 
@@ -38,11 +38,6 @@ class RoundedBackend(TorchBackend):
                     layer.register_forward_hook(lambda _, __, output: _rounded(output))
 
 
-def turn_off_tf32() -> None:
-    """cuDNN otherwise rounds the inputs of FP32 convolutions to FP16's ten bits."""
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-
-
 def _rounded(values: Tensor) -> Tensor:
     rounded = values.half().float()
     if not rounded.sum().isfinite():  # a later ReLU or comparison could hide it
@@ -63,8 +58,7 @@ class TorchCudaBackend(CudaBackend):
         self.name = f"PyTorch FP16 on {self.gpu.name}"
 
     def load_network(self) -> ModelInfo:
-        require_cuda()
-        turn_off_tf32()
+        use_cuda()
         self._device = torch.device("cuda", self.gpu.ordinal)
         self._torch_stream = torch.cuda.ExternalStream(int(self.stream), self._device)
         detector = Detector(lean_network(self._checkpoint, "fp16"))

@@ -69,12 +69,12 @@ class Variant:
 def _eager(path: Path, device: str, dense: bool) -> Backend:
     import torch
 
-    from benchmarks.torch_backends import turn_off_tf32
-    from train.backend import TorchBackend
+    from train.backend import TorchBackend, use_cuda
     from train.checkpoint import Checkpoint
 
     torch.set_num_threads(default_threads())
-    turn_off_tf32()
+    if device == "cuda":
+        use_cuda()
     checkpoint = Checkpoint.load(path)
     checkpoint.network.to(device)
     return TorchBackend(checkpoint, dense)
@@ -93,9 +93,9 @@ def _tensorrt() -> None:
 
 
 def _torch_cuda() -> None:
-    from train.backend import require_cuda
+    from train.backend import use_cuda
 
-    require_cuda()
+    use_cuda()
 
 
 def _openvino() -> Any:

@@ -10,7 +10,7 @@ import torch
 
 from runtime.commands.tools import refuse_overwriting, run_command
 from runtime.files import check_writable
-from train.backend import TorchBackend, has_bfloat16, require_cuda
+from train.backend import TorchBackend, has_bfloat16, use_cuda
 from train.checkpoint import Checkpoint
 from train.config import CORNER_FORMS, INTERPOLATIONS, LINE_SETS, PRESETS, NetworkConfig, Recipe
 from train.dataset import load_examples, load_negatives
@@ -158,7 +158,7 @@ def main(argv: list[str] | None = None) -> int:
 
     def run() -> None:
         if options.device == "cuda":
-            require_cuda()
+            use_cuda()
         with joined(options.device):
             train(options)
 

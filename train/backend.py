@@ -9,11 +9,14 @@ from train.checkpoint import Checkpoint
 from train.decode import Detector
 
 
-def require_cuda() -> None:
+def use_cuda() -> None:
+    """Call before any work on a GPU."""
     if not torch.cuda.is_available():
         raise BackendError(
             "PyTorch finds no CUDA device; it needs an NVIDIA driver and its CUDA build."
         )
+    # cuDNN would otherwise round the inputs of FP32 convolutions to FP16's ten bits.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def has_bfloat16(device: str) -> bool:
