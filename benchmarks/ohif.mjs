@@ -91,7 +91,7 @@ function readAngles() {
 
 async function openReport(page, study) {
   await page.goto(`${origin}/viewer?StudyInstanceUIDs=${study}`);
-  await page.locator("canvas.cornerstone-canvas").waitFor();
+  await page.locator("canvas.cornerstone-canvas").first().waitFor();
   await page.getByText(/vldet .*: Cobb angles/).first().dblclick();
 }
 
@@ -151,7 +151,7 @@ const browser = await chromium.launch({
 });
 try {
   const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(180_000);
   page.on("pageerror", (error) => console.error(`OHIF: ${error.message}`));
   await page.addInitScript(() => localStorage.setItem("shownTours", '["basicViewerTour"]'));
   const seen = {};

@@ -1,6 +1,5 @@
 """Measure many files: find them, overlap their work, write their outputs, and resume."""
 
-import io
 import json
 import os
 import re
@@ -15,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from ..analyzer import Analyzer
 from ..errors import BackendError, InputError
 from ..measure.stored import RESULT_FORMAT
-from ..quiet import quietly
 from ..read import read_film
 from ..read.film import Film
 from ..result import Result
@@ -179,10 +177,9 @@ def failure(source: str, message: str, out: Path | None, start: str = "") -> Out
 
 
 def _dicom_bytes(dataset: "Dataset") -> bytes:
-    buffer = io.BytesIO()
-    with quietly("The source's header cannot be written into a DICOM file"):
-        dataset.save_as(buffer, enforce_file_format=True)
-    return buffer.getvalue()
+    from ..write.dicom import dicom_bytes
+
+    return dicom_bytes(dataset)
 
 
 def _draft(result: Result, film: Film, files: FilmFiles) -> bytes:

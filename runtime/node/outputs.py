@@ -1,18 +1,15 @@
 """What the node makes of one film."""
 
-import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydicom import Dataset
-
 from ..analyzer import Analyzer
-from ..quiet import quietly
 from ..read import read_film
 from ..read.dicom_tags import text
 from ..read.film import Film
+from ..write.dicom import dicom_bytes
 
 FRONTAL_POSITIONS = ("AP", "PA")
 
@@ -44,17 +41,10 @@ def measure(analyzer: Analyzer, film: Film) -> Outcome:
     outputs = {"report": result.structured_report(film), "overlay": result.secondary_capture(film)}
     return Outcome(
         f"measured, with the status {result.status}.",
-        {kind: _encode(dataset) for kind, dataset in outputs.items()},
+        {kind: dicom_bytes(dataset) for kind, dataset in outputs.items()},
     )
 
 
 def _is_tagged_frontal(film: Film) -> bool:
     assert film.header is not None
     return text(film.header, "ViewPosition") in FRONTAL_POSITIONS or film.orientation_stated
-
-
-def _encode(dataset: Dataset) -> bytes:
-    buffer = io.BytesIO()
-    with quietly("The source's header cannot go into a DICOM file"):
-        dataset.save_as(buffer, enforce_file_format=True)
-    return buffer.getvalue()

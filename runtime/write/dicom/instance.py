@@ -1,5 +1,6 @@
 """What the report and the capture share: their source, their UIDs and their general modules."""
 
+import io
 import json
 import uuid
 from dataclasses import asdict, dataclass
@@ -11,6 +12,7 @@ from pydicom.dataset import FileMetaDataset
 
 from ...errors import InputError
 from ...measure.measurement import Measurement
+from ...quiet import quietly
 from ...read.film import Film
 from ...version import __version__
 from .content import dataset, plain
@@ -115,6 +117,13 @@ def new_instance(
     )
     output.preamble = bytes(128)  # so that a plain `save_as` writes a whole DICOM file
     return output
+
+
+def dicom_bytes(output: Dataset) -> bytes:
+    buffer = io.BytesIO()
+    with quietly("The source's header cannot be written into a DICOM file"):
+        output.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
 
 
 def standing(result: Measurement) -> str:
