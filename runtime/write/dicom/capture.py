@@ -6,6 +6,7 @@ from ...measure.measurement import Measurement
 from ...quiet import quietly
 from ...read.film import Film
 from ..overlay import draw_overlay
+from .content import assign
 from .instance import Reference, edits_of, header_of, new_instance, output_reference
 
 SERIES_NUMBER = 9002
@@ -20,15 +21,14 @@ def secondary_capture(result: Measurement, film: Film) -> Dataset:
         own = output_reference(uid.SecondaryCaptureImageStorage, result, source, *edits_of(result))
         capture = new_instance(result, film, own, SERIES_NUMBER, "overlay")
         capture.set_pixel_data(picture, "RGB", 8, generate_instance_uid=False)
-        capture.update(
-            {
-                "Modality": "OT",
-                "ConversionType": "WSD",
-                "ImageType": ["DERIVED", "SECONDARY"],
-                "Laterality": None,
-                "PatientOrientation": ORIENTATIONS[result.image.patient_left],
-                "SourceImageSequence": source.sop_sequence(),
-            }
+        assign(
+            capture,
+            Modality="OT",
+            ConversionType="WSD",
+            ImageType=["DERIVED", "SECONDARY"],
+            Laterality=None,
+            PatientOrientation=ORIENTATIONS[result.image.patient_left],
+            SourceImageSequence=source.sop_sequence(),
         )
         if "BurnedInAnnotation" in header:
             capture.BurnedInAnnotation = header.BurnedInAnnotation

@@ -36,10 +36,14 @@ IMAGING_MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
 MEASUREMENT_GROUP = Code("125007", "DCM", "Measurement Group")
 
 
+def assign(target: Dataset, **attributes: Any) -> Dataset:
+    for keyword, value in attributes.items():
+        setattr(target, keyword, value)
+    return target
+
+
 def dataset(**attributes: Any) -> Dataset:
-    made = Dataset()
-    made.update(attributes)
-    return made
+    return assign(Dataset(), **attributes)
 
 
 def item(relationship: str, kind: str, name: Code, **attributes: Any) -> Dataset:

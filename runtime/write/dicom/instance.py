@@ -15,7 +15,7 @@ from ...measure.measurement import Measurement
 from ...quiet import quietly
 from ...read.film import Film
 from ...version import __version__
-from .content import dataset, plain
+from .content import assign, dataset, plain
 from .study import patient_and_study
 
 VLDET_UID = "2.25.156493860226937105839316406285712204153"  # vldet itself, as a device
@@ -86,34 +86,32 @@ def new_instance(
     output = patient_and_study(header_of(film))
     now = datetime.now()
     date, time = f"{now:%Y%m%d}", f"{now:%H%M%S}"
-    output.update(
-        {
-            "SOPClassUID": own.sop_class,
-            "SOPInstanceUID": own.instance,
-            "SeriesInstanceUID": own.series,
-            "SeriesNumber": series_number,
-            "SeriesDescription": f"vldet {standing(result)}: {title}",  # lists cut off its end
-            "SeriesDate": date,
-            "SeriesTime": time,
-            "InstanceNumber": 1,
-            "ContentDate": date,
-            "ContentTime": time,
-            "Manufacturer": "vldet",  # by which vldet knows its own outputs
-            "ManufacturerModelName": plain(result.model)[:64],
-            "SoftwareVersions": __version__,
-        }
+    assign(
+        output,
+        SOPClassUID=own.sop_class,
+        SOPInstanceUID=own.instance,
+        SeriesInstanceUID=own.series,
+        SeriesNumber=series_number,
+        SeriesDescription=f"vldet {standing(result)}: {title}",  # lists cut off its end
+        SeriesDate=date,
+        SeriesTime=time,
+        InstanceNumber=1,
+        ContentDate=date,
+        ContentTime=time,
+        Manufacturer="vldet",  # by which vldet knows its own outputs
+        ManufacturerModelName=plain(result.model)[:64],
+        SoftwareVersions=__version__,
     )
     output.file_meta = FileMetaDataset()
-    output.file_meta.update(
-        {
-            "FileMetaInformationGroupLength": 0,  # filled in as it is written
-            "FileMetaInformationVersion": b"\0\1",
-            "MediaStorageSOPClassUID": own.sop_class,
-            "MediaStorageSOPInstanceUID": own.instance,
-            "TransferSyntaxUID": uid.ExplicitVRLittleEndian,
-            "ImplementationClassUID": VLDET_UID,
-            "ImplementationVersionName": "vldet",
-        }
+    assign(
+        output.file_meta,
+        FileMetaInformationGroupLength=0,  # filled in as it is written
+        FileMetaInformationVersion=b"\0\1",
+        MediaStorageSOPClassUID=own.sop_class,
+        MediaStorageSOPInstanceUID=own.instance,
+        TransferSyntaxUID=uid.ExplicitVRLittleEndian,
+        ImplementationClassUID=VLDET_UID,
+        ImplementationVersionName="vldet",
     )
     output.preamble = bytes(128)  # so that a plain `save_as` writes a whole DICOM file
     return output

@@ -29,6 +29,7 @@ from .content import (
     MEASUREMENT_GROUP,
     MODIFIER,
     Code,
+    assign,
     coded,
     container,
     dataset,
@@ -86,20 +87,19 @@ def structured_report(result: Measurement, film: Film, predecessor: Any = None) 
         title = MEASUREMENT_REPORT if ohif_can_draw(result, header_of(film)) else TEXT_REPORT
         report.update(container(title, _content(result, source, own)))
         del report.RelationshipType  # the root has no parent
-        report.update(
-            {
-                "Modality": "SR",
-                "CompletionFlag": "COMPLETE",
-                "PreliminaryFlag": "PRELIMINARY",
-                "VerificationFlag": "UNVERIFIED",
-                "ContentTemplateSequence": template("1500"),
-                "CurrentRequestedProcedureEvidenceSequence": source.study_sequence(),
-                "ReferencedPerformedProcedureStepSequence": [],
-                "PerformedProcedureCodeSequence": [],
-                "CodingSchemeIdentificationSequence": [
-                    dataset(CodingSchemeDesignator=OWN_SCHEME, CodingSchemeName="vldet codes")
-                ],
-            }
+        assign(
+            report,
+            Modality="SR",
+            CompletionFlag="COMPLETE",
+            PreliminaryFlag="PRELIMINARY",
+            VerificationFlag="UNVERIFIED",
+            ContentTemplateSequence=template("1500"),
+            CurrentRequestedProcedureEvidenceSequence=source.study_sequence(),
+            ReferencedPerformedProcedureStepSequence=[],
+            PerformedProcedureCodeSequence=[],
+            CodingSchemeIdentificationSequence=[
+                dataset(CodingSchemeDesignator=OWN_SCHEME, CodingSchemeName="vldet codes")
+            ],
         )
         if earlier:
             report.PredecessorDocumentsSequence = earlier.study_sequence()

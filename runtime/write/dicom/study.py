@@ -15,6 +15,8 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import BaseTag, Tag
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, TEXT_VR_DELIMS, PersonName
 
+from .content import dataset
+
 # These must be present, if only empty.
 REQUIRED = (
     "PatientID",
@@ -39,8 +41,7 @@ OPTIONAL = (
 
 
 def patient_and_study(header: Dataset) -> Dataset:
-    copied = Dataset()
-    copied.update(dict.fromkeys(REQUIRED))
+    copied = dataset(**dict.fromkeys(REQUIRED))
     encodings = convert_encodings(header.get("SpecificCharacterSet"))
     for keyword in (*REQUIRED, *OPTIONAL):
         if keyword in header:
