@@ -15,7 +15,7 @@ CURVES = {"mae_deg": "largest angle", "tilt_deg": "a vertebra's tilt"}
 def losses_png(log: list[dict[str, Any]], start: Scores | None, best_epoch: int) -> bytes:
     """Each weighted loss term, beside the validation errors. Epoch 0 is a fine-tune's start."""
     figure = Figure(figsize=(11, 4.5), layout="constrained")
-    losses, errors = figure.subplots(1, 2)
+    losses, errors = figure.subplots(1, 2, sharex=True)
     epochs = [entry["epoch"] for entry in log]
     for index, name in enumerate(log[0]["loss"]):
         values = [WEIGHTS[name] * entry["loss"][name] for entry in log]

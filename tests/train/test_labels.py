@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+from argparse import Namespace
 from pathlib import Path
 
 import cv2
@@ -27,6 +28,7 @@ from train.labels.aasce import published_angles, read_split, write_labelled_film
 from train.labels.outlines import corners_of_mask, corners_of_outline
 from train.labels.patients import split_by_patient
 from train.labels.repair import PastRepair, repair
+from train.splits import read_sides
 from train.synthetic import HEIGHT, WIDTH, spine_landmarks
 
 
@@ -297,6 +299,15 @@ def test_patients_come_from_the_header_or_a_table(tmp_path):
     assert patients_in(tmp_path, tmp_path / "other.csv") == ["P7", "8", "P7", "P7", "8"]
     for side in split_by_patient(read_labels(tmp_path, tmp_path / "other.csv")):
         assert len({film.patient for film in side}) == 1
+
+
+def test_extra_films_train_once_for_each_mention_and_never_leak(tmp_path):
+    labelled_films(tmp_path / "data", 3)
+    labelled_films(tmp_path / "extra", 4)  # copies of those three, and one more
+    options = Namespace(data=tmp_path / "data", patients=None, validation_share=0.15)
+    training, (validating,) = read_sides(options, [tmp_path / "extra"] * 2)
+    assert len(training) == 2 + 2 * 3
+    assert validating.path.name not in {film.path.name for film in training}
 
 
 def write_draft(folder, name, result, shade=0, change=lambda fields: None):
