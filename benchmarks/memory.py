@@ -8,7 +8,7 @@ from benchmarks.dicom_files import dicom_bytes, dicom_dataset
 from benchmarks.timing import megabytes
 from runtime import Analyzer
 from runtime.read import read_film
-from train.aasce import list_films
+from train.films import list_films
 
 SETTLING_FILMS = 100
 DIFFERENT_FILMS = 30
