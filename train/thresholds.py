@@ -30,9 +30,11 @@ from train.validate import films_with_landmarks
 
 COVERAGE = 0.9
 FEWEST_FILMS = 19  # with fewer, the 90% quantile is the one worst film
-SPINE_SHARE = 0.55  # of a typical spine's mean score: less is no spine
+SPINE_SHARE = 0.45  # of a typical spine's mean score: less is no spine
 WEAK_SHARE = 0.4  # of a typical spine's lowest score: less is a weak vertebra
 ALARM_QUANTILE = 0.98  # each other threshold lets this share of sound films through
+# For an implant, a cut top and a cut bottom. Other sites' sound films score above validation's.
+LEAST_TRAIT_SCORES = 0.45, 0.3, 0.45
 FAR_OFF_DEG = 10.0
 MOST_FAR_OFF = 0.05  # of the `ok` films; two labellings of a film also differ by that much at times
 FITTED = (
@@ -100,7 +102,8 @@ def _with_alarms(info: ModelInfo, trials: list[Trial]) -> ModelInfo:
     whole = [t.sighting.spine.traits for t in trials if len(t.label) == VERTEBRA_COUNT]
     if info.describes_film and len(whole) >= FEWEST_FILMS:
         seen = np.array([(each.implant, each.cut_top, each.cut_bottom) for each in whole])
-        implant, top, bottom = np.quantile(seen, ALARM_QUANTILE, axis=0).clip(0.4, 0.7).tolist()
+        limits = np.quantile(seen, ALARM_QUANTILE, axis=0).clip(LEAST_TRAIT_SCORES, 0.7)
+        implant, top, bottom = limits.tolist()
         info = replace(info, implant_score=implant, cut_top_score=top, cut_bottom_score=bottom)
     return info
 

@@ -6,7 +6,8 @@ from ..backends.base import Backend
 from ..backends.model_info import ModelInfo
 from ..measure.observation import Calibration, Observation
 from ..read.film import Film
-from .doubts import doubts, within_film, without_surplus
+from .doubts import doubts
+from .ends import trimmed
 from .presentation import Sighting, is_a_spine, sight
 from .search import find_spine
 
@@ -25,7 +26,7 @@ def locate(film: Film, backend: Backend) -> Observation:
 
 def observe(sighting: Sighting, info: ModelInfo) -> Observation:
     """Hold what was seen against the model's thresholds."""
-    spine = without_surplus(within_film(sighting.spine, sighting.film), info)
+    spine, cut = trimmed(sighting.spine, sighting.film, info)
     if not is_a_spine(spine, info):
         return Observation(reasons=("no_spine",))
     vertebrae = spine.vertebrae
@@ -36,7 +37,7 @@ def observe(sighting: Sighting, info: ModelInfo) -> Observation:
         tilt_errors_deg=tuple(vertebrae.tilt_errors_deg.tolist()),
         levels_agree=not info.predicts_levels or bool(misfit <= MOST_LEVEL_MISFIT),
         weak=tuple((vertebrae.scores < info.weak_score).nonzero()[0].tolist()),
-        reasons=doubts(sighting, spine, info),
+        reasons=doubts(sighting, spine, info) + ("partial_spine",) * any(cut),
         quarter_turns=sighting.quarter_turns,
         inverted=sighting.inverted,
         calibration=Calibration.of(info),

@@ -102,6 +102,13 @@ def test_no_corner_lies_off_the_film(rows_lost, count):
     np.testing.assert_allclose(np.diff(result.landmarks, axis=1), np.diff(TRUE[:count], axis=1))
 
 
+@pytest.mark.parametrize(("headroom", "status"), [(0, "ok"), (400, "review")])
+def test_a_chain_that_could_have_slid_up_the_neck_is_held_to_less_suspicion(headroom, status):
+    film = Film(np.pad(PIXELS[: int(TRUE[..., 1].max()) + 10], ((headroom, 0), (0, 0))))
+    found = candidates(TRUE + (0, headroom))
+    assert result_of(found, Traits(cut_bottom=0.1), film).status == status
+
+
 def test_a_second_spine_in_the_same_look_is_named():
     both = candidates(np.concatenate([TRUE, TRUE + (540, 0)]), levels=[*range(17)] * 2)
     assert result_of(both, film=Film(np.tile(PIXELS, 2))).reasons == ("several_spines",)
