@@ -50,8 +50,6 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--epochs", type=int)
     add("--batch-size", type=int, help="under torchrun, for each process")
     add("--learning-rate", type=float)
-    add("--hard-share", type=float, metavar="SHARE",
-        help="of the images that may get other tones and hardships (default: 1)")  # fmt: skip
     add("--seed", type=int)
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--mixed-precision", action=switch, help="bfloat16 (default: where the hardware has it)")
@@ -68,8 +66,6 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     for name in ("epochs", "batch_size", "learning_rate"):
         if (value := getattr(options, name)) is not None and not value > 0:
             parser.error(f"--{name.replace('_', '-')} must be above zero")
-    if options.hard_share is not None and not 0 <= options.hard_share <= 1:
-        parser.error("--hard-share must lie between 0 and 1")
     if options.init and options.teacher:
         parser.error("--init and --teacher both say where to start; give one")
     return options

@@ -69,7 +69,6 @@ class Recipe:
     neighbours: int  # cells beside each centre at which regression is supervised too
     angle_losses: bool  # losses on decoded corners, endplate tilts and the largest angle
     frozen_stem: bool  # its backward pass is a fifth of a CPU step
-    hard_share: float = 1.0  # of the images that may get other tones and hardships
     interpolation: str = "bspline"
     validation_share: float = 0.15
     seed: int = 0

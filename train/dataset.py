@@ -17,7 +17,7 @@ from runtime.read.film import Film
 from train.augment import paper_tones, smooth_noise, strong_tones, warp
 from train.config import NetworkConfig, Recipe
 from train.films import open_film
-from train.hardships import Scene, add_hardships, choose_presentation, leave_sound, marked_cells
+from train.hardships import Scene, add_hardships, choose_presentation, marked_cells
 from train.labels.labelled import LabelledFilm, sound_labels
 from train.partial import WHOLE, Coverage, complete
 from train.targets import build_targets
@@ -139,9 +139,7 @@ class Epoch(Dataset[dict[str, Array]]):
         size, strong = self.config.input_size, self.recipe.strong_augmentation
         pixels, landmarks = example.pixels, example.landmarks
         describes_film = strong and self.config.describes_film
-        hard_share = self.recipe.hard_share
-        is_hard = strong and (hard_share == 1 or rng.random() < hard_share)
-        turns, inverted = choose_presentation(rng) if describes_film and is_hard else (0, False)
+        turns, inverted = choose_presentation(rng) if describes_film else (0, False)
         if describes_film and not example.has_spine:  # no way of holding it shows a spine
             turns, inverted = int(rng.choice((0, 0, 2, turns))), rng.random() < 0.25
         if turns % 2:
@@ -151,11 +149,11 @@ class Epoch(Dataset[dict[str, Array]]):
         else:
             frame = paper_frame(pixels.shape, rng)
         clean, moved, pixel_aspect = warp(pixels, landmarks, frame, size, strong, rng)
-        scene = Scene((strong_tones if is_hard else paper_tones)(clean, rng), moved, pixel_aspect)
+        scene = Scene((strong_tones if strong else paper_tones)(clean, rng), moved, pixel_aspect)
         scene.shows_spine = example.has_spine and not turns and not inverted
         if describes_film:
             if not turns % 2:
-                (add_hardships if is_hard else leave_sound)(scene, rng)
+                add_hardships(scene, rng)
                 example.coverage.forget_guessed_traits(scene.traits)
                 for trait in example.suspected_traits:
                     scene.traits[trait] = scene.traits[trait] or np.nan

@@ -25,12 +25,6 @@ class Scene:
     traits: Array = field(default_factory=lambda: np.full(trait.TRAIT_COUNT, np.nan, np.float32))
 
 
-def leave_sound(scene: Scene, rng: Generator) -> None:
-    """In place of `add_hardships`. The view may still cut the spine."""
-    scene.traits[trait.IMPLANT :] = 0
-    _cut_ends(scene, rng)
-
-
 def add_hardships(scene: Scene, rng: Generator) -> None:
     """In place, on an upright spine."""
     scene.traits[trait.IMPLANT :] = 0
