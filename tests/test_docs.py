@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import EXAMPLE, ROOT, run_python
+from conftest import EXAMPLE, ROOT
 from forms import dicom
 
 from benchmarks.variants import VARIANTS
