@@ -4,6 +4,7 @@ import argparse
 import shlex
 import sys
 from dataclasses import fields, replace
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -22,7 +23,7 @@ from train.labels.labelled import sound_labels
 from train.network import VLDet
 from train.ranks import joined, rank, rank_count
 from train.splits import add_data_options, read_sides
-from train.start import Start, fits_imagenet, shipped_teacher, student_of
+from train.start import Start, fits_imagenet, shipped_teacher, student_of, taught_further
 from train.state import data_digests
 from train.thresholds import FEWEST_FILMS
 
@@ -41,12 +42,13 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add_data_options(parser)
     add("--preset", choices=PRESETS, help="default: that of --init, or else edge")
     add("--out", type=Path, metavar="DIR", help="default: runs/PRESET; a run found there resumes")
-    add("--init", type=Path, metavar="FILE", help="a checkpoint to fine-tune")
+    add("--init", type=Path, metavar="FILE", help="a checkpoint to fine-tune, or to distil further")
     add("--teacher", type=Path, metavar="FILE",
-        help="a wider checkpoint to cut the network from, and to distil")  # fmt: skip
+        help="a wider checkpoint to distil; without --init, to cut the network from")  # fmt: skip
     add("--extra", type=Path, action="append", default=[], metavar="DIR",
         help="more labelled films, never used for validation")  # fmt: skip
-    add("--negatives", type=Path, metavar="DIR", help="films that show no frontal spine")
+    add("--negatives", type=Path, action="append", default=[], metavar="DIR",
+        help="films that show no frontal spine")  # fmt: skip
     add("--epochs", type=int)
     add("--batch-size", type=int, help="under torchrun, for each process")
     add("--learning-rate", type=float)
@@ -66,8 +68,6 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     for name in ("epochs", "batch_size", "learning_rate"):
         if (value := getattr(options, name)) is not None and not value > 0:
             parser.error(f"--{name.replace('_', '-')} must be above zero")
-    if options.init and options.teacher:
-        parser.error("--init and --teacher both say where to start; give one")
     return options
 
 
@@ -91,8 +91,12 @@ def plan(options: argparse.Namespace, init: Checkpoint | None) -> tuple[NetworkC
             raise DataError(f"{options.init} is a {config.preset} network; leave out --preset.")
         if replace(asked, preset=config.preset) != config:
             raise DataError(f"{options.init} is not the variant that was asked for.")
-        recipe = PRESETS[config.preset][1]  # trained weights need only small steps
-        recipe = replace(recipe, epochs=FINE_TUNING_EPOCHS, learning_rate=recipe.learning_rate / 6)
+        recipe = PRESETS[config.preset][1]
+        if options.teacher:  # the stem has settled, and its backward pass is dear
+            recipe = replace(recipe, frozen_stem=True)
+        else:  # fitting trained weights to other films needs only small steps
+            rate = recipe.learning_rate / 6
+            recipe = replace(recipe, epochs=FINE_TUNING_EPOCHS, learning_rate=rate)
     recipe = with_options(recipe, options)
     return config, replace(recipe, batch_size=recipe.batch_size * rank_count())
 
@@ -104,16 +108,18 @@ def train(options: argparse.Namespace) -> None:
     if not (init or teacher_path or fits_imagenet(config)) and options.pretrained:
         teacher_path = shipped_teacher()
     out = options.out or Path("runs") / config.preset
-    for name in (BEST, LAST):
-        refuse_overwriting(options.init or teacher_path, out / name)
+    for source, name in product((options.init, teacher_path), (BEST, LAST)):
+        refuse_overwriting(source, out / name)
     torch.manual_seed(recipe.seed)
     teacher = Checkpoint.load(teacher_path) if teacher_path else None
 
     training, validation = read_sides(options, options.extra)
-    negatives = list_films(options.negatives) if options.negatives else []
+    negatives = [path for folder in options.negatives for path in list_films(folder)]
     if not rank():
         check_writable(out)
-    examples = load_examples(training, config.input_height, TorchBackend(init) if init else None)
+    fine_tunes = init is not None and teacher is None
+    judge = TorchBackend(init) if init and fine_tunes else None
+    examples = load_examples(training, config.input_height, judge)
     print(
         f"{len(examples)} training films ({sum(film.model_labelled for film in training)} are "
         f"untouched drafts; {len(training) - len(examples)} more have labels past repair), "
@@ -123,7 +129,9 @@ def train(options: argparse.Namespace) -> None:
         raise DataError("Too few labels are sound to train and validate.")
     examples += load_negatives(negatives, config.input_height)
 
-    if teacher:
+    if teacher and init:
+        start = taught_further(init, teacher)
+    elif teacher:
         start = student_of(teacher, config, recipe, examples)
     else:
         start = Start(init or Checkpoint(VLDet(config, options.pretrained), {}))
@@ -135,7 +143,7 @@ def train(options: argparse.Namespace) -> None:
         print(f"{rank_count()} processes share each batch of {recipe.batch_size}.")
     run = Run(start.checkpoint, recipe, options.device, mixed_precision, start.teaching)
     digests = data_digests(training, validation, negatives)
-    history = run.fit(examples, digests, Keeper(out, validation), fine_tunes=init is not None)
+    history = run.fit(examples, digests, Keeper(out, validation), fine_tunes)
     report(history, out, len(validation))
 
 

@@ -19,12 +19,12 @@ def warp(
     frame: Frame,
     size: tuple[int, int],
     strong: bool,
+    mirrored: bool,
     rng: Generator,
 ) -> tuple[Array, Array, float]:
     """A float32 image of `size`, its landmarks, and its pixels' height over their width."""
     height, width = size
     centre, extent = frame
-    mirrored = rng.random() < 0.5
     turn = np.radians(rng.normal(0, 13 if rng.random() < 0.12 else 4.5)) if strong else 0.0
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     to_source = rotation * (extent / (width, height)) * (-1 if mirrored else 1, 1)

@@ -69,6 +69,8 @@ class Recipe:
     neighbours: int  # cells beside each centre at which regression is supervised too
     angle_losses: bool  # losses on decoded corners, endplate tilts and the largest angle
     frozen_stem: bool  # its backward pass is a fifth of a CPU step
+    muon: bool = False  # orthogonalised steps for the inner convolutions, in AdamW's place
+    paired_views: bool = False  # each film comes in two views, whose tilts must agree
     interpolation: str = "bspline"
     validation_share: float = 0.15
     seed: int = 0
@@ -151,7 +153,9 @@ PRESETS["edge"] = (
         epochs=120,
         batch_size=8,
         learning_rate=1.8e-3,
-        weight_decay=0.03,
+        weight_decay=0.08,
         frozen_stem=False,
+        muon=True,
+        paired_views=True,
     ),
 )

@@ -103,9 +103,11 @@ class Epoch(Dataset[dict[str, Array]]):
     def __init__(self, examples: list[Example], config: NetworkConfig, recipe: Recipe, number: int):
         self.examples, self.config, self.recipe, self.number = examples, config, recipe, number
         noise_films = int(NOISE_SHARE * len(examples)) * recipe.strong_augmentation
-        self.order = np.random.default_rng([recipe.seed, number]).permutation(
-            len(examples) + noise_films
-        )
+        count, views = len(examples) + noise_films, 1 + recipe.paired_views
+        # In pairs, it takes two epochs to come by every film.
+        turn, part = divmod(number, views)
+        order = np.random.default_rng([recipe.seed, turn]).permutation(count).repeat(views)
+        self.order = order[::-1][:count] if part else order[:count]
 
     def __len__(self) -> int:
         return len(self.order)
@@ -116,7 +118,8 @@ class Epoch(Dataset[dict[str, Array]]):
         index = self.order[position]
         is_noise = index >= len(self.examples)
         example = _noise(config.input_size, rng) if is_noise else self.examples[index]
-        scene, clean = self._scene(example, rng)
+        mirrored = rng.random() < 0.5
+        scene, clean = self._scene(example, mirrored, rng)
         trusted = example.trusted & scene.shows_spine
         targets = build_targets(
             scene.landmarks, trusted, config, recipe, rng, scene.exposed_rows, example.coverage
@@ -127,6 +130,8 @@ class Epoch(Dataset[dict[str, Array]]):
         return {
             "image": normalise(scene.image)[None],
             "clean": normalise(clean)[None],
+            "film": np.array(index),
+            "handedness": np.array(-1 if mirrored else 1, np.float32),
             "is_taught": np.array(is_taught),
             "traits": scene.traits,
             "marks": marked_cells(scene),
@@ -134,7 +139,9 @@ class Epoch(Dataset[dict[str, Array]]):
             **targets,
         }
 
-    def _scene(self, example: Example, rng: np.random.Generator) -> tuple[Scene, Array]:
+    def _scene(
+        self, example: Example, mirrored: bool, rng: np.random.Generator
+    ) -> tuple[Scene, Array]:
         """What the network is shown, and the same view before its tones were changed."""
         size, strong = self.config.input_size, self.recipe.strong_augmentation
         pixels, landmarks = example.pixels, example.landmarks
@@ -148,7 +155,7 @@ class Epoch(Dataset[dict[str, Array]]):
             frame = strong_frame(pixels.shape, landmarks, size[1] / size[0], rng)
         else:
             frame = paper_frame(pixels.shape, rng)
-        clean, moved, pixel_aspect = warp(pixels, landmarks, frame, size, strong, rng)
+        clean, moved, pixel_aspect = warp(pixels, landmarks, frame, size, strong, mirrored, rng)
         scene = Scene((strong_tones if strong else paper_tones)(clean, rng), moved, pixel_aspect)
         scene.shows_spine = example.has_spine and not turns and not inverted
         if describes_film:

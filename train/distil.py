@@ -95,10 +95,15 @@ def cut_student(
         cut[f"{head}.hidden.weight"] = theirs[f"{head}.hidden.weight"][:, last]
     student.load_state_dict(cut, strict=False)
 
-    adapter = nn.Conv2d(len(last), teacher.config.decoder_widths[-1], 1)
-    nn.init.zeros_(adapter.weight)
+    adapter = blank_adapter(config, teacher.config)
     adapter.weight.data[last, torch.arange(len(last))] = 1
     return student, adapter
+
+
+def blank_adapter(student: NetworkConfig, teacher: NetworkConfig) -> nn.Conv2d:
+    adapter = nn.Conv2d(student.decoder_widths[-1], teacher.decoder_widths[-1], 1)
+    nn.init.zeros_(adapter.weight)
+    return adapter
 
 
 def _means_the_same(head: str, teacher: VLDet, config: NetworkConfig) -> bool:

@@ -20,6 +20,7 @@ from train.distil import Tutor
 from train.keeper import History, Keeper, describe
 from train.losses import compute_losses, total_loss
 from train.network import VLDet
+from train.optimiser import Optimiser
 from train.ranks import in_parallel, mean_over_ranks, rank, rank_count
 from train.start import Teaching
 from train.state import Groups, load_state, save_state
@@ -63,12 +64,7 @@ class Run:
         dtype = torch.bfloat16 if mixed_precision else torch.float32
         self.tutor = Tutor(teaching[0], device, dtype) if teaching else None
         self.learner = in_parallel(Learner(self.network, self.adapter), device)
-        learned = [weight for weight in self.learner.parameters() if weight.requires_grad]
-        groups: list[dict[str, Any]] = [
-            {"params": [weight for weight in learned if weight.ndim > 1]},
-            {"params": [weight for weight in learned if weight.ndim <= 1], "weight_decay": 0},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+        self.optimiser = Optimiser(self.network, self.adapter, recipe)
 
     def fit(
         self, examples: list[Example], digests: dict[str, str], keeper: Keeper, fine_tunes: bool
@@ -120,9 +116,7 @@ class Run:
         progress = tqdm(batches, title, leave=False, disable=True if rank() else None)
         for step, batch in enumerate(progress, epoch.number * len(batches)):
             waited += time.perf_counter() - ready
-            for group in self.optimiser.param_groups:
-                group["lr"] = learning_rate(recipe, step, len(batches))
-            sums.update(self._step(batch))
+            sums.update(self._step(batch, learning_rate(recipe, step, len(batches))))
             self._update_average(step)
             ready = time.perf_counter()
         return {
@@ -132,7 +126,7 @@ class Run:
             "loss": {name: value / len(batches) for name, value in sums.items()},
         }
 
-    def _step(self, batch: dict[str, Tensor]) -> dict[str, float]:
+    def _step(self, batch: dict[str, Tensor], rate: float) -> dict[str, float]:
         batch = {name: value.to(self.device) for name, value in batch.items()}
         # bfloat16 has float32's range, so it needs no loss scaling.
         with torch.autocast(self.device, torch.bfloat16, enabled=self.mixed_precision):
@@ -140,10 +134,10 @@ class Run:
         terms = compute_losses(outputs, batch, self.network.config, self.recipe)
         if self.tutor:
             terms["distil"] = self.tutor.loss(outputs["imitation"], batch)
-        self.optimiser.zero_grad()
+        self.learner.zero_grad()
         total_loss(terms).backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 20, error_if_nonfinite=True)
-        self.optimiser.step()
+        self.optimiser.step(rate)
         values = mean_over_ranks(torch.stack(list(terms.values())).detach())
         return dict(zip(terms, values.tolist(), strict=True))
 
@@ -163,19 +157,14 @@ class Run:
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
             "adapter": self.adapter.state_dict(),
-            **self.optimiser.state_dict()["state"],  # keyed by each weight's index
+            **self.optimiser.moments(),
         }
 
     def _restore(self, groups: Groups) -> None:
         self.network.load_state_dict(groups.pop("network"))
         self.average.load_state_dict(groups.pop("average"))
         self.adapter.load_state_dict(groups.pop("adapter", {}))
-        state = {int(index): moments for index, moments in groups.items()}
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})
-        # The fused optimiser walks raw memory, so each moment must be laid out as its weight is.
-        for weight, moments in self.optimiser.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
-                moments[name] = torch.empty_like(weight).copy_(moments[name])
+        self.optimiser.restore(groups)
 
 
 def learning_rate(recipe: Recipe, step: int, steps_per_epoch: int) -> float:

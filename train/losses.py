@@ -23,7 +23,8 @@ WEIGHTS = {
     "tilt_error": 0.1,
     "landmarks": 0.25,  # input pixels
     "tilt": 0.4,  # degrees
-    "angle": 0.08,  # degrees
+    "angle": 0.14,  # degrees
+    "steady": 0.4,  # degrees
     "traits": 2.0,
     "marks": 1.0,
     "distil": 30.0,
@@ -61,6 +62,8 @@ def compute_losses(
         terms["tilt"] = _mean_l1(tilts - true_tilts, mask)
         spread_error = _spread(tilts[..., 0], mask) - _spread(true_tilts[..., 0], mask)
         terms["angle"] = spread_error.abs().mean()
+    if recipe.paired_views:
+        terms["steady"] = _unsteadiness(tilts - true_tilts, targets)
     if config.predicts_levels:
         logits = outputs["level"].transpose(1, 2)
         surprise = functional.cross_entropy(logits, targets["level"], reduction="none")
@@ -77,6 +80,18 @@ def compute_losses(
         )
         terms["marks"] = surprise / (MARKED_CELLS * len(known))
     return terms
+
+
+def _unsteadiness(errors: Tensor, targets: dict[str, Tensor]) -> Tensor:
+    """How far two views of a film differ in each tilt's error. The label's own noise, which is
+    most of that error, cancels."""
+    errors, film, mask = (
+        errors * targets["handedness"][:, None, None],
+        targets["film"],
+        targets["mask"],
+    )
+    is_pair = (film[1:] == film[:-1])[:, None]
+    return _mean_l1(errors.diff(dim=0), is_pair & mask[1:] & mask[:-1])
 
 
 def _traits_loss(logits: Tensor, traits: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import nn
 from train.checkpoint import Checkpoint
 from train.config import RESNET_WIDTHS, NetworkConfig, Recipe
 from train.dataset import Epoch, Example
-from train.distil import cut_student
+from train.distil import blank_adapter, cut_student
 from train.errors import DataError
 from train.network import VLDet
 
@@ -36,6 +36,21 @@ def shipped_teacher() -> Path:
         )
     print(f"Distilling {SHIPPED_TEACHER}; --no-pretrained would start from nothing.")
     return SHIPPED_TEACHER
+
+
+def taught_further(student: Checkpoint, teacher: Checkpoint) -> Start:
+    """A checkpoint keeps no map to a teacher's features, so one is learned anew."""
+    mine, theirs = student.network.config, teacher.network.config
+    if mine.input_size != theirs.input_size:
+        raise DataError(
+            f"A {theirs.preset} network cannot teach a {mine.preset} network: their inputs differ."
+        )
+    adapter = blank_adapter(mine, theirs)
+    provenance = {
+        "student": student.info_at("fp32").identity,
+        "teacher": teacher.info_at("fp32").identity,
+    }
+    return Start(replace(student, provenance=provenance), (teacher.network, adapter))
 
 
 def student_of(

@@ -45,8 +45,9 @@ def test_two_ranks_resume_and_step_as_one_process_with_twice_the_batch(tmp_path,
     (one, header), (two, other_header) = state_of(tmp_path / "one"), state_of(tmp_path / "two")
     losses, other_losses = (h["history"]["log"][1]["loss"] for h in (header, other_header))
     assert losses["distil"] > 0 and other_losses == pytest.approx(losses, rel=1e-4)
-    # Adam's moments hold the gradients, and the buffers hold batch norm's statistics.
+    # The optimisers' moments hold the gradients, and the buffers hold batch norm's statistics.
     assert one.keys() == two.keys()
     for name in one:
-        torch.testing.assert_close(two[name], one[name], rtol=1e-3, atol=2e-5, msg=name)
+        tipped_relu = 2e-3 * float(one[name].abs().max())  # rounding can tip one either way
+        torch.testing.assert_close(two[name], one[name], rtol=0, atol=tipped_relu + 2e-5, msg=name)
     assert (tmp_path / "two" / "best.safetensors").exists()

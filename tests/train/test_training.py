@@ -26,6 +26,7 @@ from train.fit import Run
 from train.keeper import History
 from train.labels.aasce import write_labelled_film
 from train.labels.labelled import LabelledFilm
+from train.optimiser import Muon
 from train.seeded import seeded_checkpoint
 from train.synthetic import HEIGHT, WIDTH
 from train.validate import validate
@@ -174,6 +175,30 @@ def test_edge_distils_the_shipped_teacher_unless_told_not_to(data, runs, monkeyp
     monkeypatch.setattr("train.start.SHIPPED_TEACHER", data / "absent")
     assert train("--data", data) == 1
     assert "Give --teacher or --init" in capsys.readouterr().err
+
+
+def test_a_student_is_distilled_further_from_its_own_weights(data, teacher, runs):
+    student = seeded_checkpoint(tiny_config())
+    student.save("student.safetensors")
+    assert train("--data", data, "--init", "student.safetensors", "--teacher", teacher) == 0
+    (run,) = runs
+    assert run.tutor and run.recipe == replace(PRESETS["edge"][1], frozen_stem=True)
+    expected = student.as_stored().network.state_dict()
+    torch.testing.assert_close(run.network.state_dict(), expected)
+    assert set(run.start.provenance) == {"student", "teacher"}
+
+
+@pytest.mark.parametrize("shape", [(8, 6, 3, 3), (12, 4, 1, 1)])
+def test_muon_steps_as_pytorchs_own_does_on_a_matrix(shape):
+    torch.manual_seed(0)
+    kernel = torch.randn(shape).contiguous(memory_format=torch.channels_last)
+    matrix, settings = kernel.flatten(1).clone(), {"lr": 0.5, "weight_decay": 0.1}
+    ours = Muon([kernel], settings)
+    theirs = torch.optim.Muon([matrix], **settings, adjust_lr_fn="match_rms_adamw")
+    for gradient in torch.randn(3, *shape):
+        kernel.grad, matrix.grad = gradient, gradient.flatten(1)
+        ours.step(), theirs.step()
+    torch.testing.assert_close(kernel.flatten(1), matrix, atol=0.03, rtol=0)  # theirs is bfloat16
 
 
 def test_a_fine_tune_follows_its_checkpoints_preset(data, teacher, runs, capsys):
