@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from export.rewrites import Interleave, PhasedBlock
+from export.rewrites import Interleave, PhasedBlock, PixelwiseConv, match_skip_ranges
 from train.calibrate import Point, Ranges, activation_points
 from train.errors import DataError
 from train.network import VLDet
@@ -102,8 +102,10 @@ def quantise(network: VLDet, ranges: Ranges, for_tensorrt: bool) -> None:
     """In place. The stem, the heatmap's last layer and the heads at the peaks stay in float."""
     if not ranges:
         raise DataError("The checkpoint has no activation ranges, which `python -m train` stores.")
-    if not for_tensorrt and network.config.upsampling == "nearest":
-        network.decoder = nn.ModuleList(map(PhasedBlock, network.decoder))  # type: ignore[arg-type]
+    if not for_tensorrt:
+        ranges = match_skip_ranges(network, ranges)
+        if network.config.upsampling == "nearest":
+            network.decoder = nn.ModuleList(map(PhasedBlock, network.decoder))  # type: ignore[arg-type]
     grids, input_scales = _trace(network, ranges, for_tensorrt)
     for name, input_scale in input_scales.items():
         convolution = network.get_submodule(name)
@@ -116,6 +118,12 @@ def quantise(network: VLDet, ranges: Ranges, for_tensorrt: bool) -> None:
         # TensorRT fuses a residual sum into its convolution only if that branch stays float.
         elif not (for_tensorrt and (point.is_summed or point.module is network.heatmap.relu)):
             point.intercept(partial(_quantise_activation, *grids[point.name], dtype))
+    if not for_tensorrt:
+        network.heatmap.out = PixelwiseConv(network.heatmap.out)  # type: ignore[assignment]
+        # Rounding the patches again loses nothing, and spares converting all the rest of the map.
+        last_grid = grids[f"decoder.{len(network.decoder) - 1}.mix.2"]
+        patches = Point("patches", network.patches.gathered)
+        patches.intercept(partial(_quantise_activation, *last_grid, dtype))
 
 
 def _points(network: VLDet) -> Iterator[Point]:

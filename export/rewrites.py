@@ -1,11 +1,15 @@
-"""An exact rewrite of the decoder that saves arithmetic on a CPU."""
+"""Exact rewrites that save ONNX Runtime work on a CPU."""
+
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from runtime.geometry import Array
-from train.network import DecoderBlock
+from train.calibrate import Ranges
+from train.network import DecoderBlock, VLDet
 
 # For an even and an odd output row: which of three taps fall on each of two coarse rows.
 TAPS_OF_PHASE = torch.tensor([[[1.0, 0, 0], [0, 1, 1]], [[1, 1, 0], [0, 0, 1]]])
@@ -42,6 +46,39 @@ class PhasedBlock(DecoderBlock):
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
         return self.mix(torch.cat([self.interleave(self.narrow(features)), skip], dim=1))
+
+
+class PixelwiseConv(nn.Module):
+    """A 1x1 convolution as a matrix product, which needs no change of layout."""
+
+    def __init__(self, convolution: nn.Conv2d):
+        super().__init__()
+        self.weight, self.bias = convolution.weight, convolution.bias
+
+    def forward(self, features: Tensor) -> Tensor:
+        batch, _, height, width = features.shape
+        pixels = features.permute(0, 2, 3, 1).flatten(0, 2)
+        outputs = functional.linear(pixels, self.weight.flatten(1), self.bias)
+        return outputs.view(batch, height, width, -1).permute(0, 3, 1, 2)
+
+
+def match_skip_ranges(network: VLDet, ranges: Ranges) -> Ranges:
+    """Scale each decoder block's own half to the range of its skip, and return the new ranges.
+
+    Joining the halves is then a copy, and rounds neither of them again.
+    """
+    names = {module: name for name, module in network.named_modules()}
+    ranges = dict(ranges)
+    stages: list[Any] = list(network.stages)
+    blocks: list[Any] = list(network.decoder)
+    for block, stage in zip(blocks, stages[2::-1], strict=True):
+        own, skip = names[block.narrow[-1]], names[stage[-1].act2]
+        gain = ranges[skip][1] / ranges[own][1]  # both follow a ReLU
+        for tensor in block.narrow[0].parameters():
+            tensor *= gain
+        block.mix[0].weight[:, : len(block.narrow[0].weight)] /= gain
+        ranges[own] = ranges[names[block.mix]] = ranges[skip]
+    return ranges
 
 
 def _take(pixels: Tensor, index: Array) -> Tensor:

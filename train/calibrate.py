@@ -92,7 +92,8 @@ def _probe(network: VLDet, image: Tensor, rng: np.random.Generator) -> Tensor:
     features = network.features(image)
     logits = network.heatmap(features)
     _, cells = find_peaks(logits, VERTEBRA_COUNT)
-    heads = (network.heads[name].at(features, cells) for name in ("offset", "corners"))
+    patches = network.patches(features, cells)
+    heads = (network.heads[name].at(patches) for name in ("offset", "corners"))
     sideways = across(decode_corners(cells, *heads, network.config)[0])  # type: ignore[arg-type, call-arg]
     tilts = torch.atan2(sideways[:, 1], sideways[:, 0]).rad2deg()  # type: ignore[arg-type]
     outputs = torch.cat([tilts, LOGIT_WEIGHT * logits[0, 0, cells[0, :, 1], cells[0, :, 0]]])

@@ -59,12 +59,13 @@ class Detector(nn.Module):
 
     def rows_at(self, features: Tensor, scores: Tensor, cells: Tensor) -> Tensor:
         config = self.network.config
+        patches = None if self.dense else self.network.patches(features, cells)
 
         def read(name: str) -> Tensor:
             head = self.network.heads[name]
-            if self.dense:
+            if patches is None:
                 return head(features)[0, :, cells[0, :, 1], cells[0, :, 0]].T[None].float()
-            return head.at(features, cells)
+            return head.at(patches)
 
         landmarks = decode_corners(cells, read("offset"), read("corners"), config)
         scores = scores.unsqueeze(-1)

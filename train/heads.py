@@ -1,5 +1,7 @@
 """Heads that run on a whole feature map, or only at chosen cells with the same result."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -40,6 +42,37 @@ class FilmHead(nn.Module):
         return self.out(functional.relu(self.hidden(pooled))).float()
 
 
+class Patches(NamedTuple):
+    """The square of features around each of K cells in B maps."""
+
+    values: Tensor  # (B K, side, side, C), zero off the map
+    inside: Tensor  # (B K, side, side, 1), 1 on the map
+    counts: tuple[int, int]  # B, K
+
+
+class PatchCutter(nn.Module):
+    """Cuts the patches once, for all heads."""
+
+    def __init__(self, side: int):
+        super().__init__()
+        self.side = side
+        self.gathered = nn.Identity()  # where an INT8 graph turns to floating point
+
+    def forward(self, features: Tensor, cells: Tensor) -> Patches:
+        """`cells` are integers (B, K, 2) of x, y."""
+        batch, channels, height, width = features.shape
+        steps = torch.arange(self.side, device=cells.device) - self.side // 2
+        x = cells[..., :1].reshape(-1, 1, 1) + steps
+        y = cells[..., 1:].reshape(-1, 1, 1) + steps[:, None]
+        nearest_x, nearest_y = x.clamp(0, width - 1), y.clamp(0, height - 1)
+        index = (nearest_y * width + nearest_x).view(batch, -1)
+        index = index + torch.arange(batch, device=cells.device)[:, None] * height * width
+        rows = features.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
+        values = self.gathered(rows).view(-1, self.side, self.side, channels)
+        inside = ((x == nearest_x) & (y == nearest_y))[..., None].to(values.dtype)
+        return Patches(values * inside, inside, (batch, cells.shape[1]))
+
+
 class Head(nn.Module):
     """Convolution, ReLU, convolution."""
 
@@ -55,40 +88,32 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return self.out(self.relu(self.hidden(features)).to(self.out.weight.dtype))
 
-    def at(self, features: Tensor, cells: Tensor) -> Tensor:
-        """(B, K, outputs) in float32 at integer `cells` (B, K, 2) of x, y."""
-        batch, channels, height, width = features.shape
-        size = sum(self.kernels) - 1
-        index, inside = _patch_cells(cells, size, height, width)
-        index = index + torch.arange(batch, device=cells.device).view(-1, 1, 1, 1) * height * width
-        rows = features.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
-        # From here on a head keeps its own precision, whatever that of the features.
-        patches = rows.view(-1, size, size, channels).to(self.hidden.weight.dtype)
-        patches = patches * inside.view(-1, size, size, 1).to(patches.dtype)
+    @property
+    def span(self) -> int:
+        """The side, in cells, of the square that one output depends on."""
+        return sum(self.kernels) - 1
 
+    def at(self, patches: Patches) -> Tensor:
+        """(B, K, outputs) in float32, at the patches' middle cells."""
+        # From here on a head keeps its own precision, whatever that of the features.
+        values = _middle(patches.values, self.span).to(self.hidden.weight.dtype)
         if self.kernels[1] == 1:
-            hidden = functional.relu(_as_linear(self.hidden, patches))
+            hidden = functional.relu(_as_linear(self.hidden, values))
         else:
             hidden = functional.conv2d(
-                patches.permute(0, 3, 1, 2), self.hidden.weight, self.hidden.bias
-            )
+                values.permute(0, 3, 1, 2), self.hidden.weight, self.hidden.bias
+            ).permute(0, 2, 3, 1)
             # The dense head pads its hidden map with zeros too.
-            _, inside = _patch_cells(cells, self.kernels[1], height, width)
-            mask = inside.flatten(0, 1).unsqueeze(1).to(hidden.dtype)
-            hidden = (functional.relu(hidden) * mask).permute(0, 2, 3, 1)
-        return _as_linear(self.out, hidden).view(batch, cells.shape[1], -1).float()
+            hidden = functional.relu(hidden) * _middle(patches.inside, self.kernels[1]).to(hidden)
+        return _as_linear(self.out, hidden).view(*patches.counts, -1).float()
+
+
+def _middle(squares: Tensor, side: int) -> Tensor:
+    margin = (squares.shape[1] - side) // 2
+    return squares[:, margin:-margin, margin:-margin] if margin else squares
 
 
 def _as_linear(convolution: nn.Conv2d, patches: Tensor) -> Tensor:
     """A convolution on channels-last patches of its kernel's size is one matrix product."""
     weight = convolution.weight.permute(0, 2, 3, 1).flatten(1)
     return functional.linear(patches.flatten(1), weight, convolution.bias)
-
-
-def _patch_cells(cells: Tensor, size: int, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """(B, K, size, size): flat indices of the cells around each cell, and which are on the map."""
-    steps = torch.arange(size, device=cells.device) - size // 2
-    x = cells[..., 0, None, None] + steps
-    y = cells[..., 1, None, None] + steps[:, None]
-    nearest_x, nearest_y = x.clamp(0, width - 1), y.clamp(0, height - 1)
-    return nearest_y * width + nearest_x, (x == nearest_x) & (y == nearest_y)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from runtime.geometry import VERTEBRA_COUNT
 from train.config import LINE_POINTS, LINE_SETS, NetworkConfig
-from train.heads import FilmHead, Head
+from train.heads import FilmHead, Head, PatchCutter
 
 AUXILIARY_HEADS = ("cpie", "avie", "vli")
 
@@ -112,6 +112,7 @@ class VLDet(nn.Module):
                 kernels = config.corner_kernels if name == "corners" else (3, 1)
                 self.heads[name] = Head(channels, config.head_width, outputs, kernels)
                 self.add_module(name, self.heads[name])
+        self.patches = PatchCutter(max(head.span for head in self.heads.values()))
         at_stride_16 = config.stage_widths[2], config.decoder_widths[0]
         self.film = FilmHead(*at_stride_16) if config.describes_film else None
         if config.corners == "polar":
@@ -154,7 +155,8 @@ class VLDet(nn.Module):
     def forward(self, images: Tensor, cells: Tensor) -> dict[str, Tensor]:
         """The last map, the logits of the heatmap and the film, and each other head at `cells`."""
         encoded, decoded, features = self.maps(images)
-        outputs = {name: head.at(features, cells) for name, head in self.heads.items()}
+        patches = self.patches(features, cells)
+        outputs = {name: head.at(patches) for name, head in self.heads.items()}
         if self.film:
             coarse = self.film.cells(encoded, decoded)
             outputs.update(film=self.film(coarse), marks=self.film.marks(coarse).float())

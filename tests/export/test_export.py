@@ -84,6 +84,18 @@ def test_convolving_before_upsampling_is_exact(size):
     torch.testing.assert_close(phased, expected, atol=1e-3, rtol=0)
 
 
+def test_the_other_rewrites_for_the_cpu_are_exact():
+    checkpoint = Checkpoint.load(CHECKPOINT)
+    network, image = graph.lean_network(checkpoint), torch.rand(1, 1, 96, 64)
+    expected = network.heatmap(network.features(image))
+    ranges = rewrites.match_skip_ranges(network, checkpoint.ranges)
+    network.heatmap.out = rewrites.PixelwiseConv(network.heatmap.out)
+    torch.testing.assert_close(
+        network.heatmap(network.features(image)), expected, atol=1e-3, rtol=0
+    )
+    assert ranges["decoder.2.narrow.2"] == ranges["decoder.2.mix"] == ranges["stages.0.1.act2"]
+
+
 def test_a_graph_that_differs_is_not_written(tmp_path, monkeypatch, capsys):
     lean_network = graph.lean_network
 
@@ -152,11 +164,11 @@ def test_int8_earns_its_place_as_the_default(analyzer, validation_films, exports
     assert np.abs(int8 - true).mean() - np.abs(fp32 - true).mean() <= 0.1
 
 
-def test_only_the_first_and_last_convolutions_stay_in_float():
+def test_only_the_first_convolution_stays_in_float():
     nodes = onnx.load(SHIPPED_INT8).graph.node
     restored = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
     is_int8 = [node.input[1] in restored for node in nodes if node.op_type == "Conv"]
-    assert is_int8 == [False, *[True] * 28, False]
+    assert is_int8 == [False, *[True] * 28]
 
 
 def test_int8_products_cannot_saturate():

@@ -13,7 +13,7 @@ from train.augment import warp
 from train.config import CORNER_FORMS, INTERPOLATIONS, PRESETS, STRIDE
 from train.dataset import Epoch, Example
 from train.decode import decode_corners, find_peaks
-from train.heads import Head
+from train.heads import Head, PatchCutter
 from train.labels.aasce import read_split
 from train.losses import compute_losses, focal_loss
 from train.metrics import detection_errors, smape
@@ -95,6 +95,37 @@ def test_the_corner_loss_does_not_see_the_wrap():
     assert terms["corners"].item() == pytest.approx(0.01, abs=1e-5)
 
 
+@pytest.mark.parametrize("films", [4, 5])
+def test_two_epochs_show_each_film_in_a_pair_of_views(films):
+    examples = [Example(PIXELS, LANDMARKS, ALL)] * films
+    first, second = (Epoch(examples, *PRESETS["edge"], number).order for number in (2, 3))
+    assert sorted([*first, *second]) == sorted([*range(films)] * 2)
+    assert all((order[:4:2] == order[1:4:2]).all() for order in (first, second))
+
+
+def test_a_labels_own_error_is_no_unsteadiness():
+    config, recipe = PRESETS["edge"][0], replace(PRESETS["edge"][1], neighbours=0)
+    config = replace(config, predicts_levels=False)
+    true = LANDMARKS * (config.input_width / WIDTH, config.input_height / HEIGHT)
+    label = true + np.random.default_rng(0).normal(0, 1, true.shape)
+
+    def with_mirror_image(landmarks):
+        mirrored = landmarks[:, [1, 0, 3, 2]] * (-1, 1) + (config.input_width, 0)
+        views = [targets_of(view, config, recipe) for view in (landmarks, mirrored)]
+        return {name: torch.cat([view[name] for view in views]) for name in views[0]}
+
+    def terms(outputs, films):
+        views = {"film": films, "handedness": (1.0, -1), "pixel_aspect": (1.0, 1)}
+        batch = with_mirror_image(label) | {n: torch.tensor(v) for n, v in views.items()}
+        return compute_losses(outputs, batch, config, recipe)
+
+    outputs = with_mirror_image(true)
+    assert terms(outputs, (7, 7))["tilt"] > 1 and terms(outputs, (7, 7))["steady"] < 1e-3
+    outputs["corners"][1, :, 1::2] += np.radians(2)
+    assert terms(outputs, (7, 7))["steady"] == pytest.approx(2, abs=0.01)
+    assert terms(outputs, (7, 8))["steady"] == 0
+
+
 def test_focal_loss_by_hand():
     heatmap = torch.tensor([1.0] * 17 + [0.5] * 17)
     assert focal_loss(torch.zeros(34), heatmap, torch.ones(34)).item() == pytest.approx(
@@ -121,7 +152,9 @@ def test_a_head_at_cells_equals_the_dense_head_up_to_the_borders(kernels):
     torch.manual_seed(0)
     head, features = Head(6, 9, 4, kernels), torch.randn(2, 6, 10, 8)
     cells = torch.cartesian_prod(torch.arange(10), torch.arange(8)).flip(1).expand(2, -1, -1)
-    torch.testing.assert_close(head.at(features, cells), head(features).flatten(2).transpose(1, 2))
+    dense = head(features).flatten(2).transpose(1, 2)
+    for side in (head.span, 13):
+        torch.testing.assert_close(head.at(PatchCutter(side)(features, cells)), dense)
 
 
 @pytest.mark.parametrize("strong", [False, True])
@@ -132,7 +165,8 @@ def test_landmarks_follow_their_pixels(seed, strong):
     rng = np.random.default_rng(seed)
     shape = spot.shape
     frame = strong_frame(shape, LANDMARKS, 0.35, rng) if strong else paper_frame(shape, rng)
-    image, moved, _ = warp(spot.astype(np.uint8), LANDMARKS, frame, (640, 224), strong, rng)
+    pixels, mirrored = spot.astype(np.uint8), bool(seed % 2)
+    image, moved, _ = warp(pixels, LANDMARKS, frame, (640, 224), strong, mirrored, rng)
     corner = max(moved[8, :2], key=lambda point: image[int(point[1]), int(point[0])])
     y, x = np.mgrid[:640, :224] + 0.5
     near = image * (np.hypot(x - corner[0], y - corner[1]) < 14)
