@@ -26,6 +26,11 @@ class Box(NamedTuple):
     height: int
 
 
+def as_complex(points: Array) -> Array:
+    """x + iy. With 68 corners the cost lies in the number of NumPy calls, which this halves."""
+    return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
+
+
 def centres(landmarks: Array) -> Array:
     return landmarks.sum(axis=-2) / 4
 

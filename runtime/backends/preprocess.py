@@ -5,6 +5,7 @@ them, and the result is interpolated. That is several times quicker than OpenCV'
 step rounds, so the bit depth and the offset of the source do not matter.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ GAIN, LIMIT = 2.0, 2.5
 FLAT_SHARE, FLAT_FLOOR = 1e-5, 1e-30
 LEAST_SMOOTHED_SCALE = 4 / 3  # up to here, linear interpolation alone is close to an area resize
 ROUGH_SAMPLES = 2  # a rough look reads at least this many pixels each way for one of the network's
-CACHED_SUMS = 1 << 16  # bands are summed this many values at a time, which stay in a core's cache
+CACHED_SUMS = 1 << 16  # bands are narrowed this many values at a time, which stay in a core's cache
 
 
 class Smoothing(NamedTuple):
@@ -86,29 +87,41 @@ def shrink(
     """Resize a box of `whole_bands` to float32 (height, width), at any offset and gain."""
     rows, columns = (slice(r.start, r.stop, r.step) for r in pixels_read(box, size, rough))
     crop = pixels[rows, columns]
-    bands = _sum_bands(crop, band_rows(len(crop), size[0]))
-    down, along = map(Smoothing.between, bands.shape, size)
-    for weights in (along.weights()[None], down.weights()[:, None]):
-        if weights.size > 1:  # quicker than `sepFilter2D`, and most films need only the first
-            cv2.filter2D(bands, -1, weights, dst=bands, borderType=cv2.BORDER_REPLICATE)
-    interpolation = cv2.INTER_CUBIC if is_enlarged(bands.shape, size) else cv2.INTER_LINEAR
-    small = cv2.resize(bands, size[::-1], interpolation=interpolation)
+    depth = band_rows(len(crop), size[0])
+    cells = len(crop) // depth, crop.shape[1]
+    down, along = (each.weights() for each in map(Smoothing.between, cells, size))
+    interpolation = cv2.INTER_CUBIC if is_enlarged(cells, size) else cv2.INTER_LINEAR
+    narrow = np.empty((cells[0], size[1]), np.float32)
+    for first, bands in _sum_bands(crop, depth):
+        part = narrow[first : first + len(bands)]
+        cv2.resize(_smooth(bands, along[None]), part.shape[::-1], part, interpolation=interpolation)
+    small = cv2.resize(_smooth(narrow, down[:, None]), size[::-1], interpolation=interpolation)
     return np.negative(small, out=small) if inverted else small
 
 
-def _sum_bands(crop: Array, rows: int) -> Array:
-    """Each pixel counts by its difference from the first. That is exact on integers, so signed,
-    shifted and inverted copies of a film give the same bits."""
-    bands = np.empty((len(crop) // rows, crop.shape[1]), np.float32)
+def _smooth(cells: Array, weights: Array) -> Array:
+    """In place."""
+    if weights.size > 1:
+        cv2.filter2D(cells, -1, weights, dst=cells, borderType=cv2.BORDER_REPLICATE)
+    return cells
+
+
+def _sum_bands(crop: Array, rows: int) -> Iterator[tuple[int, Array]]:
+    """A few bands at a time, in one buffer, each lot with the number of its first band.
+
+    Each pixel counts by its difference from the first. That is exact on integers, so signed,
+    shifted and inverted copies of a film give the same bits.
+    """
     start = -rows * float(_for_opencv(crop[:1, :1])[0, 0])
     count = max(1, CACHED_SUMS // crop.shape[1])
-    for first in range(0, len(bands), count):
-        sums = bands[first : first + count]
+    buffer = np.empty((count, crop.shape[1]), np.float32)
+    for first in range(0, len(crop) // rows, count):
         part = _for_opencv(crop[first * rows : (first + count) * rows])
+        sums = buffer[: len(part) // rows]
         sums.fill(start)
         for row in range(rows):
             cv2.accumulate(part[row::rows], sums)
-    return bands
+        yield first, sums
 
 
 def _for_opencv(view: Array) -> Array:

@@ -6,24 +6,21 @@ import numpy as np
 
 from ..backends.candidates import NO_TRAITS, Candidates, Traits
 from ..backends.model_info import ModelInfo
-from ..geometry import VERTEBRA_COUNT, Array
+from ..geometry import VERTEBRA_COUNT, Array, as_complex
 
 GAP_COST = 1.5  # of skipping one level
 LEVEL_COST = 0.25  # for each level between a candidate's own guess and its place in the chain
 MOST_LEVEL_MISFIT = 2.0  # so that a wrong guess never outweighs a vertebra that is plainly there
 PLACES = np.arange(VERTEBRA_COUNT)[:, None]
-# From four corners to a vertebra's centre, and to the vectors across it and down it.
-FRAME = np.array([[1, 1, 1, 1], [-2, 2, -2, 2], [-2, -2, 2, 2]], complex) / 4
 # A link's measures: how close, how far, its shift sideways, its turn in radians, its change of
 # width. Each is free in a range that holds about 98% of the neighbours in AASCE's training labels.
 SCALES = np.array([0.12, 0.3, 0.15, np.radians(12), 0.15])[:, None, None, None]
 FREE_UP_TO = np.array([-1.05, 2.0, 0.2, np.radians(22), 0.25])[:, None, None, None]
 # Across a gap, the distance counts by the level, and twice the shift and turn are free.
 LEVELS_SPANNED = np.array([2, 1])[:, None, None]
-DIVISORS = np.where(np.array([1, 1, 0, 0, 0])[:, None, None, None], LEVELS_SPANNED, 1)
-ALLOWANCES = FREE_UP_TO * np.where(
-    np.array([0, 0, 1, 1, 0])[:, None, None, None], LEVELS_SPANNED, 1
-)
+GAINS = 1 / SCALES / LEVELS_SPANNED ** np.array([1, 1, 0, 0, 0])[:, None, None, None]
+ALLOWANCES = FREE_UP_TO / SCALES * LEVELS_SPANNED ** np.array([0, 0, 1, 1, 0])[:, None, None, None]
+LEAST_DROPS = 0.6 * LEVELS_SPANNED
 
 
 @dataclass(frozen=True)
@@ -72,19 +69,25 @@ def _link_costs(landmarks: Array, pixel_aspect: float) -> Array:
 
     Points are complex numbers here, as NumPy's calls cost more than their arithmetic.
     """
-    middle, sideways, downward = FRAME @ (landmarks @ (1, 1j * pixel_aspect)).T
-    widths, heights = np.abs(sideways) + 1e-6, np.abs(downward) + 1e-6
+    top_left, top_right, low_left, low_right = as_complex(landmarks * (1, pixel_aspect)).T
+    top, low = top_left + top_right, low_left + low_right
+    # Every length is doubled, which no ratio minds.
+    middle, sideways = (top + low) / 2, top_right + low_right - top_left - low_left
+    widths, heights = np.abs(sideways) + 2e-6, np.abs(low - top) + 2e-6
     direction = sideways / widths
     # Each pair's offset, in the frame of its mean direction.
     axis = direction + direction[:, None]
-    offset = (middle - middle[:, None]) * axis.conj() * (2 / (np.abs(axis) + 1e-6))
+    closeness = np.abs(axis) / 2  # the cosine of half the turn
+    offset = (middle - middle[:, None]) * axis.conj() / (closeness + 5e-7)
     drop = offset.imag / (heights + heights[:, None])
     shift = np.abs(offset.real) / (widths + widths[:, None])
-    turn = np.abs(np.angle(direction * direction.conj()[:, None]))
-    growth = np.abs(np.log(widths / widths[:, None]))
-    measures = np.array([-drop, drop, shift, turn, growth])[:, None]
-    excess = np.maximum(measures / DIVISORS - ALLOWANCES, 0) / SCALES
-    cost = (excess * excess).sum(axis=0)
-    cost[drop <= 0.6 * LEVELS_SPANNED] = np.inf
+    turn = 2 * np.arccos(np.minimum(closeness, 1))
+    sizes = np.log(widths)
+    growth = np.abs(sizes - sizes[:, None])
+    excess = np.array([-drop, drop, shift, turn, growth])[:, None] * GAINS
+    excess -= ALLOWANCES
+    np.maximum(excess, 0, out=excess)
+    excess *= excess
+    cost = np.where(drop > LEAST_DROPS, np.add.reduce(excess), np.inf)
     cost[0] += GAP_COST
     return cost.reshape(-1, len(middle))

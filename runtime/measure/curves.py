@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import Array, as_complex
 from ..read.film import Side
 from .levels import NAMES
 from .observation import Calibration
@@ -81,11 +81,6 @@ def vertebra_tilts(landmarks: Array) -> tuple[Array, Array]:
     turns[1:] *= midlines[:-1].conj()
     tilts = np.angle(turns, deg=True).cumsum()
     return tilts, tilts[:, None] + np.angle(plates * midlines.conj()[:, None], deg=True)
-
-
-def as_complex(points: Array) -> Array:
-    """x + iy. With 68 corners the cost lies in the number of NumPy calls, which this halves."""
-    return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
 
 
 def measure_curves(
