@@ -12,10 +12,10 @@ from runtime.files import write_atomically
 from train.backend import TorchBackend
 from train.calibrate import calibrate
 from train.checkpoint import Checkpoint
-from train.labels.labelled import LabelledFilm
+from train.labels.labelled import LabelledFilm, sound_labels
 from train.plot import losses_png
 from train.thresholds import fit_thresholds
-from train.validate import Scores, badness, films_with_landmarks, is_no_worse, validate
+from train.validate import Scores, badness, is_no_worse, validate
 
 BEST, LAST = "best.safetensors", "last.safetensors"
 
@@ -64,7 +64,7 @@ class Keeper:
     def finish(self, history: History, thresholds: dict[str, float]) -> None:
         """Fit the best checkpoint's thresholds, from those that the run started with."""
         best = replace(Checkpoint.load(self.out / BEST), thresholds=thresholds)
-        fitted = fit_thresholds(TorchBackend(best), films_with_landmarks(self.validation))
+        fitted = fit_thresholds(TorchBackend(best), sound_labels(self.validation))
         replace(best, thresholds=fitted).save(self.out / BEST)
         picture = losses_png(history.log, history.start, history.best_epoch)
         write_atomically(self.out / "losses.png", picture)

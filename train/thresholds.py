@@ -4,8 +4,8 @@ python -m train.thresholds --ckpt FILE --data DIR --out FILE
 """
 
 import argparse
-import math
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,9 +24,9 @@ from runtime.measure.observation import Observation
 from runtime.read.film import Film
 from train.backend import TorchBackend
 from train.checkpoint import Checkpoint
+from train.labels.labelled import SoundLabel, sound_labels
 from train.metrics import labelled_stretch
 from train.splits import add_data_options, read_sides
-from train.validate import films_with_landmarks
 
 COVERAGE = 0.9
 FEWEST_FILMS = 19  # with fewer, the 90% quantile is the one worst film
@@ -51,6 +51,7 @@ class Trial:
     film: Film  # without its pixels
     sighting: Sighting
     label: Array  # (N, 4, 2) in source pixels
+    patient: str
 
     def result(self, info: ModelInfo) -> Result:
         return Result.of(self.film, observe(self.sighting, info), info.identity)
@@ -67,10 +68,10 @@ class Trial:
         return Result.of(self.film, seen, "").cobb_angle or 0.0
 
 
-def fit_thresholds(backend: Backend, films: Iterable[tuple[Film, Array]]) -> dict[str, float]:
-    """`ModelInfo`'s fitted fields, from films that the network was not trained on, with their
-    landmarks. With too few films the back end's own numbers stay."""
-    trials = [_trial(backend, film, label) for film, label in films if len(label) > 1]
+def fit_thresholds(backend: Backend, films: Iterable[SoundLabel]) -> dict[str, float]:
+    """`ModelInfo`'s fitted fields, from films that the network was not trained on. With too few
+    films the back end's own numbers stay."""
+    trials = [_trial(backend, sound) for sound in films if len(sound.landmarks) > 1]
     info = backend.info
     seen = [trial for trial in trials if len(trial.sighting.spine.places) > 1]
     if len(seen) >= FEWEST_FILMS:
@@ -78,10 +79,12 @@ def fit_thresholds(backend: Backend, films: Iterable[tuple[Film, Array]]) -> dic
     return {name: round(float(getattr(info, name)), 3) for name in FITTED}
 
 
-def _trial(backend: Backend, film: Film, label: Array) -> Trial:
+def _trial(backend: Backend, sound: SoundLabel) -> Trial:
+    film = sound.film
     spine, first_looks = search(film.upright(), backend)
     blank = replace(film, pixels=np.broadcast_to(np.uint8(0), film.pixels.shape), header=None)
-    return Trial(blank, Sighting(spine, first_looks, blank.upright()), label)
+    sighting = Sighting(spine, first_looks, blank.upright())
+    return Trial(blank, sighting, sound.landmarks, sound.labelled.patient)
 
 
 def _with_alarms(info: ModelInfo, trials: list[Trial]) -> ModelInfo:
@@ -129,11 +132,22 @@ def _with_intervals(info: ModelInfo, trials: list[Trial]) -> ModelInfo:
     errors = np.array([trial.cobb_error(result) for trial, result in measured])
     expected = np.array([_expected_error(result) for _, result in measured]) * info.predicts_levels
     typical = float(np.median(expected)) if info.predicts_levels else 1.0
-    ranked = np.sort(errors / (typical + expected))
-    scale = float(ranked[math.ceil(COVERAGE * (len(ranked) + 1)) - 1])
+    scale = _conformal_bound(errors / (typical + expected), [t.patient for t, _ in measured])
     return replace(
         info, interval_floor_deg=scale * typical, interval_scale=scale * info.predicts_levels
     )
+
+
+def _conformal_bound(scores: Array, patients: list[str]) -> float:
+    """What a new patient's score stays within, `COVERAGE` of the time.
+
+    One patient's films err alike, so they share one vote, and the unseen patient has one too.
+    """
+    films_of = Counter(patients)
+    order = scores.argsort()
+    votes = np.cumsum([1 / films_of[patients[index]] for index in order])
+    rank = int(votes.searchsorted(COVERAGE * (len(films_of) + 1) - 1e-9))
+    return float(scores[order[min(rank, len(order) - 1)]])
 
 
 def _expected_error(result: Result) -> float:
@@ -151,7 +165,7 @@ def main(argv: list[str] | None = None) -> int:
 
     def refit() -> None:
         checkpoint = Checkpoint.load(options.ckpt)
-        films = films_with_landmarks(read_sides(options)[1])
+        films = sound_labels(read_sides(options)[1])
         thresholds = fit_thresholds(TorchBackend(checkpoint), films)
         replace(checkpoint, thresholds=thresholds).save(options.out)
         print(*(f"{name} {value}" for name, value in thresholds.items()), sep="\n")

@@ -1,14 +1,12 @@
 """Score a network during training, through the runtime's own search and angles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from runtime.backends.base import Backend
-from runtime.geometry import Array
 from runtime.locate import find_spine, locate
 from runtime.measure.aasce import aasce_angles
-from runtime.read.film import Film
 from train.labels.labelled import LabelledFilm, sound_labels, to_physical
 from train.metrics import detection_errors, labelled_stretch, smape, tilt_errors_deg
 
@@ -52,8 +50,3 @@ def badness(scores: Scores) -> float:
 def is_no_worse(scores: Scores, start: Scores) -> bool:
     """A fine-tune may not buy one of these with another."""
     return all(scores[name] <= start[name] for name in ("mae_deg", "tilt_deg", "rejected"))
-
-
-def films_with_landmarks(films: Sequence[LabelledFilm]) -> Iterator[tuple[Film, Array]]:
-    """As `fit_thresholds` takes them."""
-    return ((sound.film, sound.landmarks) for sound in sound_labels(films))

@@ -1,6 +1,7 @@
 """Fitting thresholds, with a back end whose errors are known."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from runtime.backends.base import Backend
 from runtime.backends.model_info import ModelInfo
 from runtime.read.film import Film
+from train.labels.labelled import LabelledFilm, SoundLabel
 from train.synthetic import HEIGHT, WIDTH, spine_landmarks
 from train.thresholds import fit_thresholds
 
@@ -35,9 +37,11 @@ class Fixed(Backend):
         pass
 
 
-def labelled(error_deg, lowest_score=0.5):
+def labelled(error_deg, lowest_score=0.5, patient=None):
     film = Film(np.broadcast_to(lowest_score, (HEIGHT, WIDTH)))
-    return film, spine_landmarks((15 + error_deg / 2) * WAVE)
+    label = spine_landmarks((15 + error_deg / 2) * WAVE)
+    entry = LabelledFilm(Path(), Path(), label, patient=patient or str(error_deg))
+    return SoundLabel(entry, film, label, np.ones(17, bool))
 
 
 def test_the_interval_is_the_conformal_quantile_of_the_errors():
@@ -45,6 +49,14 @@ def test_the_interval_is_the_conformal_quantile_of_the_errors():
     half_width = fitted["interval_floor_deg"] + 2 * fitted["interval_scale"]
     assert half_width == pytest.approx(3.6, abs=0.01)  # the 36th of 39
     assert fitted["weak_score"] < 0.5 and fitted["spine_score"] < 0.78
+
+
+@pytest.mark.parametrize(("others", "half_width"), [(18, 1.7), (3, 0.3)])
+def test_one_patients_many_films_count_as_one(others, half_width):
+    films = [labelled(0.05, patient="often seen")] * 200
+    fitted = fit_thresholds(Fixed(), [*films, *map(labelled, np.arange(1, others + 1) / 10)])
+    reach = fitted["interval_floor_deg"] + 2 * fitted["interval_scale"]
+    assert reach == pytest.approx(half_width, abs=0.01)  # the 18th of 19 patients, or the worst
 
 
 def test_a_model_that_is_often_far_off_gets_a_stricter_threshold():
