@@ -99,6 +99,9 @@ def describe_machine() -> str:
         for package in metadata.distributions(name=name)
     )
     cpu = f"{named[1] if named else platform.machine()}, {default_threads()} threads"
+    if platform.machine() == "x86_64":  # as the process sees it, which `without_vnni.c` changes
+        seen = cv2.getCPUFeaturesLine().split()
+        cpu += ", VNNI" if {"*AVX_VNNI", "*AVX512-CLX"} & set(seen) else ", no VNNI"
     return f"{cpu}; {graphics}; Python {platform.python_version()}, {versions}"
 
 

@@ -12,6 +12,14 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from benchmarks.dicom_files import dicom_bytes, dicom_dataset
 
+PATIENT = {
+    "SpecificCharacterSet": "ISO_IR 100",
+    "PatientName": "Müller^Zoë",
+    "PatientID": "ID-4711",
+    "PatientBirthDate": "20090203",
+    "PatientSex": "F",
+    "StudyDate": "20240506",
+}
 LOSSLESS_SYNTAXES = (
     uid.ImplicitVRLittleEndian,
     uid.DeflatedExplicitVRLittleEndian,

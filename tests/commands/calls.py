@@ -6,14 +6,6 @@ from pathlib import Path
 from runtime import Result
 
 STORED = Path(__file__).with_name("stored")  # written by vldet 0.1
-PATIENT = {
-    "SpecificCharacterSet": "ISO_IR 100",
-    "PatientName": "Müller^Zoë",
-    "PatientID": "ID-4711",
-    "PatientBirthDate": "20090203",
-    "PatientSex": "F",
-    "StudyDate": "20240506",
-}
 
 
 def put(name, content):

@@ -11,9 +11,9 @@ from pathlib import Path
 import jsonschema
 import numpy as np
 import pytest
-from calls import PATIENT, put
+from calls import put
 from conftest import EXAMPLE, ROOT, run_python
-from forms import dicom, encoded
+from forms import PATIENT, dicom, encoded
 
 from runtime import Analyzer, BackendError, Result
 from runtime.commands import common, main

@@ -6,10 +6,10 @@ import socket
 from pathlib import Path
 
 import pytest
-from calls import PATIENT, correct, put
+from calls import correct, put
 from conftest import EXAMPLE
 from distributed.comm import CommClosedError
-from forms import dicom, encoded
+from forms import PATIENT, dicom, encoded
 
 from benchmarks.cluster import loopback
 from benchmarks.kills import files_under

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from calls import PATIENT, STORED, put, rows
-from forms import dicom, encoded
+from calls import STORED, put, rows
+from forms import PATIENT, dicom, encoded
 
 from runtime import Analyzer
 from runtime.commands import main

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import pytest
+from forms import PATIENT
 from pydicom import uid
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
@@ -19,13 +20,8 @@ from runtime.measure.status import REASONS, REJECTIONS
 from runtime.read import read_film
 from runtime.write.dicom.lines import report_lines
 
-PATIENT = {
-    "SpecificCharacterSet": "ISO_IR 100",
-    "PatientName": "Müller^Zoë",
-    "PatientID": "ID-4711",
-    "PatientBirthDate": "20090203",
-    "PatientSex": "F",
-    "StudyDate": "20240506",
+HEADER = {
+    **PATIENT,
     "StudyTime": "101500",
     "StudyID": "7",
     "PatientOrientation": ["L", "F"],
@@ -62,7 +58,7 @@ def rejected(film):
 
 @pytest.fixture(scope="module")
 def film():
-    return new_film(**PATIENT)
+    return new_film(**HEADER)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +165,7 @@ def test_both_outputs_join_the_sources_study(result, film):
 def test_independent_checkers_accept_them(tmp_path, case):
     if not (shutil.which("dciodvfy") and shutil.which("dsrdump")):
         pytest.skip("needs dicom3tools and DCMTK")
-    film = new_film(**({} if case == "bare header" else PATIENT))
+    film = new_film(**({} if case == "bare header" else HEADER))
     result = rejected(film) if case == "rejected" else measure(film)
     if case == "every doubt":
         result = measure(film, reasons=tuple(REASONS.keys() - REJECTIONS), inverted=True)
@@ -252,7 +248,7 @@ def test_uids_follow_the_film_the_model_and_the_overrides(result, film):
     assert all(uid.UID(value).is_valid for value in first)
     assert uids(Result.from_json(result.to_json()), film) == first
     assert uids(measure(film, spine() + 1e-3, weak=(6,)), film) == first  # as on another machine
-    other_film, renamed = new_film(**PATIENT), film.replace(b"ID-4711", b"ID-4712")
+    other_film, renamed = new_film(**HEADER), film.replace(b"ID-4711", b"ID-4712")
     mirrored = ImageFrame(**{**vars(result.image), "patient_left": "left"})
     others = [
         *uids(measure(other_film), other_film),
