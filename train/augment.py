@@ -10,6 +10,7 @@ from runtime.geometry import Array, centres
 from train.views import Frame
 
 Warp = Callable[[Array], Array]  # (..., 2) points to (..., 2) points
+MOST_DEEPENING, MOST_ADDED_SLOPE = 0.7, 0.36  # a share of a curve's depth; 20 degrees
 GRID_STEP = 8  # the warp is smooth, so it is computed on a grid and interpolated
 
 
@@ -28,7 +29,9 @@ def warp(
     turn = np.radians(rng.normal(0, 13 if rng.random() < 0.12 else 4.5)) if strong else 0.0
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     to_source = rotation * (extent / (width, height)) * (-1 if mirrored else 1, 1)
-    bend = _random_bend(landmarks, rng) if strong and rng.random() < 0.6 else np.zeros_like
+    bend: Warp = np.zeros_like
+    if strong and (kind := rng.random()) < 0.7:
+        bend = (_deeper_curves if kind < 0.3 else _random_bend)(landmarks, rng)
     middle = np.array([width, height]) / 2
 
     # One spare grid point on each side keeps the interpolation linear up to the border.
@@ -65,8 +68,7 @@ def _random_bend(landmarks: Array, rng: Generator) -> Warp:
 
     def displacement(points: Array) -> Array:
         x, y = points[..., 0], points[..., 1]
-        beside = x - axis(np.clip(y, middle[:, 1].min(), middle[:, 1].max()))
-        beside = 0.15 * span * np.tanh(beside / (0.15 * span))  # or far tissue would fold over
+        beside = _levelled(x - axis(np.clip(y, *axis.domain)), span)
         wave = frequency * y + phase
         stretch = pitch_change / frequency * np.sin(frequency * y + pitch_phase)
         return np.stack(
@@ -76,10 +78,36 @@ def _random_bend(landmarks: Array, rng: Generator) -> Warp:
     return displacement
 
 
+def _deeper_curves(landmarks: Array, rng: Generator) -> Warp:
+    """Displacements that deepen the spine's own curves. Few real vertebrae are steep, and a
+    network that sees no others reads severe curves too low."""
+    middle = centres(landmarks)
+    span, mean = np.ptp(middle[:, 1]), middle[:, 0].mean()
+    axis = np.polynomial.Polynomial.fit(middle[:, 1], middle[:, 0], 7)
+    slope = axis.deriv()
+    steepest = np.abs(slope(middle[:, 1])).max()
+    gain = rng.uniform(0.3, 1) * MOST_ADDED_SLOPE / max(steepest, MOST_ADDED_SLOPE / MOST_DEEPENING)
+
+    def displacement(points: Array) -> Array:
+        x, y = points[..., 0], points[..., 1]
+        within = np.clip(y, *axis.domain)
+        lean = gain * slope(within)
+        sideways = gain * (axis(within) - mean) + lean * _levelled(y - within, span)
+        beside = _levelled(x - axis(within) - sideways, span / 2)
+        return np.stack([-sideways, lean * beside], axis=-1)
+
+    return displacement
+
+
+def _levelled(distances: Array, span: float) -> Array:
+    """Unchanged near the spine and bounded far from it, or far tissue would fold over."""
+    return 0.15 * span * np.tanh(distances / (0.15 * span))
+
+
 def _undo(displacement: Warp, points: Array) -> Array:
     """Solve p + displacement(p) = points, by fixed-point iteration."""
     solution = points
-    for _ in range(12):
+    for _ in range(24):
         solution = points - displacement(solution)
     return solution
 

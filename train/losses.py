@@ -22,8 +22,8 @@ WEIGHTS = {
     "level": 0.5,
     "tilt_error": 0.1,
     "landmarks": 0.25,  # input pixels
-    "tilt": 0.4,  # degrees
-    "angle": 0.14,  # degrees
+    "tilt": 0.5,  # degrees
+    "angle": 0.2,  # degrees
     "steady": 0.4,  # degrees
     "traits": 2.0,
     "marks": 1.0,
@@ -31,6 +31,7 @@ WEIGHTS = {
 }
 # The line's points lie tens of cells away, which a new head would take too long to reach.
 VLI_OUTPUT_SCALE = 16.0
+DOUBLY_WEIGHED_DEG = 15.0
 MARKED_CELLS = 8  # about as many as an average film has
 
 
@@ -59,7 +60,9 @@ def compute_losses(
     true_tilts = _tilts_deg(targets["landmarks"], targets["pixel_aspect"])
     if recipe.angle_losses:
         terms["landmarks"] = _mean_l1((landmarks - targets["landmarks"]).flatten(2), mask)
-        terms["tilt"] = _mean_l1(tilts - true_tilts, mask)
+        # The steepest vertebrae are a curve's ends, and make its angle.
+        steepness = 1 + true_tilts[..., 0].abs().clamp(max=60) / DOUBLY_WEIGHED_DEG
+        terms["tilt"] = _mean_l1(tilts - true_tilts, mask * steepness)
         spread_error = _spread(tilts[..., 0], mask) - _spread(true_tilts[..., 0], mask)
         terms["angle"] = spread_error.abs().mean()
     if recipe.paired_views:
