@@ -4,8 +4,8 @@ python -m train.thresholds --ckpt FILE --data DIR --out FILE
 """
 
 import argparse
+import math
 import sys
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -132,22 +132,13 @@ def _with_intervals(info: ModelInfo, trials: list[Trial]) -> ModelInfo:
     errors = np.array([trial.cobb_error(result) for trial, result in measured])
     expected = np.array([_expected_error(result) for _, result in measured]) * info.predicts_levels
     typical = float(np.median(expected)) if info.predicts_levels else 1.0
-    scale = _conformal_bound(errors / (typical + expected), [t.patient for t, _ in measured])
+    ranked = np.sort(errors / (typical + expected))
+    # One patient's films err alike, so what is allowed for is an unseen patient, not one film.
+    unseen = len(ranked) / len({trial.patient for trial, _ in measured})
+    scale = float(ranked[min(math.ceil(COVERAGE * (len(ranked) + unseen)), len(ranked)) - 1])
     return replace(
         info, interval_floor_deg=scale * typical, interval_scale=scale * info.predicts_levels
     )
-
-
-def _conformal_bound(scores: Array, patients: list[str]) -> float:
-    """What a new patient's score stays within, `COVERAGE` of the time.
-
-    One patient's films err alike, so they share one vote, and the unseen patient has one too.
-    """
-    films_of = Counter(patients)
-    order = scores.argsort()
-    votes = np.cumsum([1 / films_of[patients[index]] for index in order])
-    rank = int(votes.searchsorted(COVERAGE * (len(films_of) + 1) - 1e-9))
-    return float(scores[order[min(rank, len(order) - 1)]])
 
 
 def _expected_error(result: Result) -> float:

@@ -51,12 +51,12 @@ def test_the_interval_is_the_conformal_quantile_of_the_errors():
     assert fitted["weak_score"] < 0.5 and fitted["spine_score"] < 0.78
 
 
-@pytest.mark.parametrize(("others", "half_width"), [(18, 1.7), (3, 0.3)])
-def test_one_patients_many_films_count_as_one(others, half_width):
-    films = [labelled(0.05, patient="often seen")] * 200
-    fitted = fit_thresholds(Fixed(), [*films, *map(labelled, np.arange(1, others + 1) / 10)])
+@pytest.mark.parametrize(("patients", "half_width"), [(13, 3.8), (3, 3.9)])
+def test_the_same_films_of_fewer_patients_give_a_wider_interval(patients, half_width):
+    films = [labelled(n / 10, patient=f"p{n % patients}") for n in range(1, 40)]
+    fitted = fit_thresholds(Fixed(), films)
     reach = fitted["interval_floor_deg"] + 2 * fitted["interval_scale"]
-    assert reach == pytest.approx(half_width, abs=0.01)  # the 18th of 19 patients, or the worst
+    assert reach == pytest.approx(half_width, abs=0.01)  # the 38th of 39, or the worst
 
 
 def test_a_model_that_is_often_far_off_gets_a_stricter_threshold():
