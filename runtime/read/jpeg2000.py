@@ -15,6 +15,8 @@ SIZE_FIELDS = struct.Struct(">8x8IHB")
 MOST_PIXELS_IN_FULL = 6_000_000
 # The network takes the spine at 640 rows, and the spine is about 55% of a whole film's height.
 FEWEST_ALONG_SPINE, FEWEST_ACROSS = 1150, 320
+# The wavelet aliases more with each halving, and the first has already saved most of the time.
+FEWEST_AFTER_TWO_HALVINGS = 2300
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def spare_levels(along_spine: int, across: int) -> int:
     """How many times a film of this size can be halved."""
     if along_spine * across <= MOST_PIXELS_IN_FULL:
         return 0
-    return max(min(along_spine // FEWEST_ALONG_SPINE, across // FEWEST_ACROSS).bit_length() - 1, 0)
+    along = max(min(along_spine // FEWEST_ALONG_SPINE, 2), along_spine // FEWEST_AFTER_TWO_HALVINGS)
+    return max(min(along, across // FEWEST_ACROSS).bit_length() - 1, 0)
 
 
 def decode_jpeg2000(

@@ -130,7 +130,14 @@ def test_real_odd_files(films, name):
 
 @pytest.mark.parametrize(
     ("size", "levels"),
-    [((6000, 2200), 2), ((4300, 3000), 1), ((2200, 6000), 0), ((3700, 1400), 0), ((20000, 700), 1)],
+    [
+        ((6000, 2200), 1),
+        ((9200, 3000), 2),
+        ((4300, 3000), 1),
+        ((2200, 6000), 0),
+        ((3700, 1400), 0),
+        ((20000, 700), 1),
+    ],
 )
 def test_enough_rows_are_left_for_the_network(size, levels):
     assert jpeg2000.spare_levels(*size) == levels
