@@ -43,7 +43,7 @@ def test_films_with_no_whole_frontal_spine_are_never_ok(analyzer, films, folder)
     if folder == "lumbar-only":
         assert max(len(result.landmarks) for result in results) < 12
     if folder == "lateral":
-        assert np.mean([result.status == "rejected" for result in results]) >= 0.85
+        assert np.mean([result.status == "rejected" for result in results]) >= 0.9
 
 
 def test_a_film_the_wrong_way_round_is_never_confidently_wrong(analyzer, five_films):

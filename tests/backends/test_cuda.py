@@ -98,7 +98,7 @@ def test_a_thread_measures_while_another_holds_its_film_and_close_waits(
         closer.start()
         np.testing.assert_array_equal(look(box), before)
     closer.join()
-    assert other.cobb_angle == pytest.approx(32, abs=3) and not host_driver.memory
+    assert other.cobb_angle == pytest.approx(32, abs=2) and not host_driver.memory
     with pytest.raises(BackendError, match="closed"), backend.open(Film(drawn)):
         pass
 

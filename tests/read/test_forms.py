@@ -27,7 +27,7 @@ def test_every_form_of_five_real_films(analyzer, five_films):
     for name, form in LOSSY.items():
         angles = [analyzer.analyze(form(pixels)).cobb_angle for pixels in five_films]
         moves = np.abs(np.subtract(angles, [result.cobb_angle for result in originals]))
-        assert moves.mean() <= 1.5 and moves.max() <= 3, (name, moves)
+        assert moves.mean() <= 1 and moves.max() <= 3, (name, moves)
 
 
 @pytest.mark.parametrize("form", LOSSY)
