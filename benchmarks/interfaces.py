@@ -140,12 +140,20 @@ def _files(analyzer: Analyzer, small: Array, big: Array) -> Iterator[Row]:
     yield row("secondary capture", lambda pair: pair[0].secondary_capture(pair[1]), measured)
 
 
-def _processes(paths: list[Path], baseline_ms: float, folder: Path) -> Iterator[Row]:
-    def python_ms(*arguments: object, rounds: int) -> float:
-        command = [sys.executable, *map(str, arguments)]
-        job = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
-        return _median_ms([job], rounds)
+def python_ms(*arguments: object, rounds: int) -> float:
+    command = [sys.executable, *map(str, arguments)]
+    job = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+    return _median_ms([job], rounds)
 
+
+def command_ms_a_film(paths: list[Path], start_up_ms: float, rounds: int) -> float:
+    """`start_up_ms` is the command's time for the first film alone."""
+    return (python_ms("-m", "runtime", *paths, "--json", rounds=rounds) - start_up_ms) / (
+        len(paths) - 1
+    )
+
+
+def _processes(paths: list[Path], baseline_ms: float, folder: Path) -> Iterator[Row]:
     imports = python_ms("-c", "import numpy, cv2, onnxruntime", rounds=9)
     one = python_ms("-m", "runtime", paths[0], "--json", rounds=9)
     yield (
@@ -153,7 +161,7 @@ def _processes(paths: list[Path], baseline_ms: float, folder: Path) -> Iterator[
         f"{one:.0f} ms, {one / imports:.1f}x the {imports:.0f} ms of the three imports",
     )
     if len(paths) > 1:
-        each = (python_ms("-m", "runtime", *paths, "--json", rounds=3) - one) / (len(paths) - 1)
+        each = command_ms_a_film(paths, one, rounds=3)
         yield "vldet DIR --json", f"{1000 / each:.0f} films a second, {baseline_ms / each:.1f}x"
     for precision in ("fp32", "int8"):
         options = ("--ckpt", SHIPPED_CHECKPOINT, "--precision", precision, "--out", folder / "x")
