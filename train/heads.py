@@ -45,7 +45,7 @@ class FilmHead(nn.Module):
 class Patches(NamedTuple):
     """The square of features around each of K cells in B maps."""
 
-    values: Tensor  # (B K, side, side, C), zero off the map
+    values: Tensor  # (B K, side, side, C), zero off the map; float32 whatever the features
     inside: Tensor  # (B K, side, side, 1), 1 on the map
     counts: tuple[int, int]  # B, K
 
@@ -68,8 +68,8 @@ class PatchCutter(nn.Module):
         index = (nearest_y * width + nearest_x).view(batch, -1)
         index = index + torch.arange(batch, device=cells.device)[:, None] * height * width
         rows = features.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, index.flatten())
-        values = self.gathered(rows).view(-1, self.side, self.side, channels)
-        inside = ((x == nearest_x) & (y == nearest_y))[..., None].to(values.dtype)
+        values = self.gathered(rows).float().view(-1, self.side, self.side, channels)
+        inside = ((x == nearest_x) & (y == nearest_y))[..., None].float()
         return Patches(values * inside, inside, (batch, cells.shape[1]))
 
 
@@ -95,8 +95,7 @@ class Head(nn.Module):
 
     def at(self, patches: Patches) -> Tensor:
         """(B, K, outputs) in float32, at the patches' middle cells."""
-        # From here on a head keeps its own precision, whatever that of the features.
-        values = _middle(patches.values, self.span).to(self.hidden.weight.dtype)
+        values = _middle(patches.values, self.span)
         if self.kernels[1] == 1:
             hidden = functional.relu(_as_linear(self.hidden, values))
         else:

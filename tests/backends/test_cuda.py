@@ -98,7 +98,8 @@ def test_a_thread_measures_while_another_holds_its_film_and_close_waits(
         closer.start()
         np.testing.assert_array_equal(look(box), before)
     closer.join()
-    assert other.cobb_angle == pytest.approx(32, abs=2) and not host_driver.memory
+    alone = Analyzer(SHIPPED_FP16).analyze(drawn[:, ::-1])
+    assert other.cobb_angle == pytest.approx(alone.cobb_angle, abs=0.1) and not host_driver.memory
     with pytest.raises(BackendError, match="closed"), backend.open(Film(drawn)):
         pass
 

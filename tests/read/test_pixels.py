@@ -148,6 +148,7 @@ def small_is_large(monkeypatch):
     """Films of 300 rows are reduced fourfold."""
     monkeypatch.setattr(jpeg2000, "MOST_PIXELS_IN_FULL", 0)
     monkeypatch.setattr(jpeg2000, "FEWEST_ALONG_SPINE", 70)
+    monkeypatch.setattr(jpeg2000, "FEWEST_AFTER_TWO_HALVINGS", 70)
     monkeypatch.setattr(jpeg2000, "FEWEST_ACROSS", 10)
 
 
