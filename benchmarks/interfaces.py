@@ -4,8 +4,9 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +88,10 @@ def _eight_bits(pixels: Array) -> Array:
     )
 
 
-def _median_ms(jobs: Sequence[Callable[[], Any]], rounds: int = 3) -> float:
+def median_ms(jobs: Iterable[Callable[[], Any]], rounds: int = 3) -> float:
+    """Making a job is not timed. More than one round needs a sequence."""
     seconds = []
-    for job in list(jobs) * rounds:
+    for job in chain(*[jobs] * rounds):
         started = time.perf_counter()
         job()
         seconds.append(time.perf_counter() - started)
@@ -107,11 +109,11 @@ def _working_megabytes(job: Callable[[], Any]) -> float:
 def _arrays(analyzer: Analyzer, big: list[Array], baseline_ms: float) -> Iterator[Row]:
     for depth, convert in ((8, _eight_bits), (16, _twelve_bits)):
         jobs = [partial(analyzer.analyze, convert(pixels)) for pixels in big]
-        ms = _median_ms(jobs)
+        ms = median_ms(jobs)
         yield f"13-megapixel array, {depth}-bit", f"{ms:.1f} ms, {baseline_ms / ms:.1f}x"
         huge = partial(analyzer.analyze, convert(_resized(big[0], 10 * LARGE_PIXELS)))
-        huge_ms, huge_mb = _median_ms([huge]), _working_megabytes(huge)
-        growth = huge_ms / _median_ms(jobs[:1]), huge_mb / _working_megabytes(jobs[0])
+        huge_ms, huge_mb = median_ms([huge]), _working_megabytes(huge)
+        growth = huge_ms / median_ms(jobs[:1]), huge_mb / _working_megabytes(jobs[0])
         yield (
             f"130-megapixel array, {depth}-bit",
             f"{huge_ms:.0f} ms and {huge_mb:.0f} MB beside the film: "
@@ -122,7 +124,7 @@ def _arrays(analyzer: Analyzer, big: list[Array], baseline_ms: float) -> Iterato
 def _files(analyzer: Analyzer, small: Array, big: Array) -> Iterator[Row]:
     def row(name: str, job: Callable[[Any], Any], sources: Sequence[Any]) -> Row:
         job(sources[0])  # loads the libraries
-        first, second = (_median_ms([partial(job, source)]) for source in sources)
+        first, second = (median_ms([partial(job, source)]) for source in sources)
         return name, f"{first:.0f} ms at {small.size / 1e6:.1f} megapixels, {second:.0f} ms at 13"
 
     deep = [_twelve_bits(pixels) for pixels in (small, big)]
@@ -143,7 +145,7 @@ def _files(analyzer: Analyzer, small: Array, big: Array) -> Iterator[Row]:
 def python_ms(*arguments: object, rounds: int) -> float:
     command = [sys.executable, *map(str, arguments)]
     job = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
-    return _median_ms([job], rounds)
+    return median_ms([job], rounds)
 
 
 def command_ms_a_film(paths: list[Path], start_up_ms: float, rounds: int) -> float:

@@ -6,16 +6,16 @@ python -m benchmarks.ratio --data DIR --large DIR
 import argparse
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import describe_machine, film_paths, load_films, preset_checkpoints, table
-from benchmarks.interfaces import command_ms_a_film, python_ms, whole_films
+from benchmarks.interfaces import command_ms_a_film, median_ms, python_ms, whole_films
 from benchmarks.variants import BASELINES
 from runtime import Analyzer
 from runtime.commands.tools import run_command
@@ -24,14 +24,9 @@ from runtime.geometry import Array
 FILMS_A_TURN = 32
 
 
-def median_ms(analyzer: Analyzer, films: Iterable[Array]) -> float:
-    seconds = []
-    for film in films:
-        fresh = film.copy()  # as a detector has just written it
-        started = time.perf_counter()
-        analyzer.analyze(fresh)
-        seconds.append(time.perf_counter() - started)
-    return 1000 * float(np.median(seconds))
+def analysis_ms(analyzer: Analyzer, films: Iterable[Array]) -> float:
+    """Each film is a fresh copy, as if a detector had just written it."""
+    return median_ms((partial(analyzer.analyze, film.copy()) for film in films), rounds=1)
 
 
 def turns(data: Path, large: Path, rounds: int) -> Iterator[tuple[str, float, float]]:
@@ -45,8 +40,8 @@ def turns(data: Path, large: Path, rounds: int) -> Iterator[tuple[str, float, fl
         ours.warmup()
         for _ in range(rounds):
             for name, source in (("13-megapixel whole film", whole), ("cropped film", cropped)):
-                slow = median_ms(baseline, islice(source, 1))
-                yield name, slow, median_ms(ours, islice(source, FILMS_A_TURN))
+                slow = analysis_ms(baseline, islice(source, 1))
+                yield name, slow, analysis_ms(ours, islice(source, FILMS_A_TURN))
             start_up = python_ms("-m", "runtime", paths[0], "--json", rounds=1)
             yield "`vldet DIR --json`, cropped films", slow, command_ms_a_film(paths, start_up, 1)
 

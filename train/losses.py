@@ -58,22 +58,23 @@ def compute_losses(
     landmarks = decode_corners(targets["cells"], outputs["offset"], outputs["corners"], config)
     tilts = _tilts_deg(landmarks, targets["pixel_aspect"])
     true_tilts = _tilts_deg(targets["landmarks"], targets["pixel_aspect"])
+    tilt_errors = tilts - true_tilts
     if recipe.angle_losses:
         terms["landmarks"] = _mean_l1((landmarks - targets["landmarks"]).flatten(2), mask)
         # The steepest vertebrae are a curve's ends, and make its angle.
         steepness = 1 + true_tilts[..., 0].abs().clamp(max=60) / DOUBLY_WEIGHED_DEG
-        terms["tilt"] = _mean_l1(tilts - true_tilts, mask * steepness)
+        terms["tilt"] = _mean_l1(tilt_errors, mask * steepness)
         spread_error = _spread(tilts[..., 0], mask) - _spread(true_tilts[..., 0], mask)
         terms["angle"] = spread_error.abs().mean()
     if recipe.paired_views:
-        terms["steady"] = _unsteadiness(tilts - true_tilts, targets)
+        terms["steady"] = _unsteadiness(tilt_errors, targets)
     if config.predicts_levels:
         logits = outputs["level"].transpose(1, 2)
         surprise = functional.cross_entropy(logits, targets["level"], reduction="none")
         terms["level"] = _mean(surprise, targets["level_mask"])
         # The likelihood of a Laplace distribution, whose scale is the mean absolute error.
         log_scale = outputs["tilt_error"][..., 0]
-        error = (tilts - true_tilts)[..., 0].abs().detach()
+        error = tilt_errors[..., 0].abs().detach()
         terms["tilt_error"] = _mean(error * (-log_scale).exp() + log_scale, mask)
     if "film" in outputs:
         terms["traits"] = _traits_loss(outputs["film"], targets["traits"])
@@ -88,11 +89,8 @@ def compute_losses(
 def _unsteadiness(errors: Tensor, targets: dict[str, Tensor]) -> Tensor:
     """How far two views of a film differ in each tilt's error. The label's own noise, which is
     most of that error, cancels."""
-    errors, film, mask = (
-        errors * targets["handedness"][:, None, None],
-        targets["film"],
-        targets["mask"],
-    )
+    errors = errors * targets["handedness"][:, None, None]
+    film, mask = targets["film"], targets["mask"]
     is_pair = (film[1:] == film[:-1])[:, None]
     return _mean_l1(errors.diff(dim=0), is_pair & mask[1:] & mask[:-1])
 
